@@ -1,0 +1,77 @@
+version: "2"
+run:
+  build-tags: [e2e]
+  allow-serial-runners: true
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, misspell, nilerr, nolintlint, revive, unconvert, usestdlibvars]
+  settings:
+    staticcheck:
+      # ST1005: a message's second line is a sentence that tells the fix.
+      checks: [all, -ST1005]
+    revive:
+      rules:
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,testing.TB"}]
+        - name: early-return
+        - name: error-return
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: indent-error-flow
+        - name: package-comments
+        - name: unused-parameter
+    depguard:
+      rules:
+        tools:
+          files: ["**/releaser/**", "!$test"]
+          deny:
+            - {pkg: github.com/slipway/slipway/tools, desc: the product does not import its tools}
+        public:
+          files: ["**/releaser/feed/**", "**/releaser/version/**", "!$test"]
+          deny:
+            - {pkg: github.com/slipway/slipway/releaser/internal, desc: public packages sit at the bottom}
+            - {pkg: net/http, desc: feed and version use no network}
+        cluster:
+          files: ["**/internal/cluster/**", "!$test"]
+          deny:
+            - {pkg: github.com/slipway/slipway/releaser/internal/publish, desc: cluster never imports publish}
+        bridge:
+          files: ["**/internal/publish/**", "!**/publish/gate/**", "!$test"]
+          deny:
+            - {pkg: github.com/slipway/slipway/releaser/internal/cluster, desc: gate is the one bridge to cluster}
+        order:
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/publish/rehearsal/**", "!$test"]
+          deny:
+            - {pkg: github.com/slipway/slipway/releaser/internal/cli, desc: imports run from cli to the subjects}
+            - {pkg: github.com/slipway/slipway/releaser/internal/publish/release, desc: only release knows the order of steps}
+        dry:
+          files: ["**/internal/publish/**", "!**/publish/rehearsal/**", "!$test"]
+          deny:
+            - {pkg: github.com/slipway/slipway/releaser/internal/sandbox, desc: no step knows whether the run is dry}
+        helm:
+          files: ["**/releaser/**", "!**/publish/chart/**", "!**/cluster/install/**", "!$test"]
+          deny:
+            - {pkg: helm.sh/helm, desc: Helm stays behind chart and install}
+        github:
+          files: ["**/releaser/**", "!**/publish/github/**", "!$test"]
+          deny:
+            - {pkg: github.com/google/go-github, desc: go-github stays behind github}
+        git:
+          files: ["**/releaser/**", "!**/publish/git/**", "!$test"]
+          deny:
+            - {pkg: github.com/go-git/go-git, desc: go-git stays behind git}
+        sigstore:
+          files: ["**/releaser/**", "!**/publish/sign/**", "!$test"]
+          deny:
+            - {pkg: github.com/sigstore, desc: Sigstore stays behind sign}
+        kind:
+          files: ["**/releaser/**", "!**/publish/gate/**", "!$test"]
+          deny:
+            - {pkg: sigs.k8s.io/kind, desc: kind stays behind gate}
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/slipway/slipway]

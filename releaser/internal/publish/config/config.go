@@ -1,0 +1,256 @@
+// Package config loads slipway.yaml.
+//
+// A loaded Config has its defaults filled in, has passed every check that needs
+// no other file, and is not changed afterwards. Paths are slash-separated and
+// relative to the repository's root. Fields of type [Template] are expanded
+// with [Vars].
+package config
+
+// Config is slipway.yaml.
+type Config struct {
+	Version   int        `yaml:"version"`
+	Project   string     `yaml:"project"`
+	GitHub    string     `yaml:"github"` // owner/name
+	Channels  []Channel  `yaml:"channels"`
+	Tags      Tags       `yaml:"tags"`
+	Notes     Notes      `yaml:"notes"`
+	Sign      Sign       `yaml:"sign"`
+	Hooks     Hooks      `yaml:"hooks"`
+	Binaries  []Binary   `yaml:"binaries"`
+	Downloads []Download `yaml:"downloads"`
+	Images    []Image    `yaml:"images"`
+	Charts    Charts     `yaml:"charts"`
+	Pages     Pages      `yaml:"pages"`
+	Feed      Feed       `yaml:"feed"`
+	Gate      Gate       `yaml:"gate"`
+	Website   *Website   `yaml:"website"`
+	Announce  Announce   `yaml:"announce"`
+	// PlainHTTP lists the hosts besides loopback that may be reached without TLS.
+	PlainHTTP []string `yaml:"plainHTTP"`
+
+	source source
+}
+
+// A Channel is a line of releases with a tag grammar of its own. The first is the default.
+type Channel struct {
+	Name     string   `yaml:"name"`
+	Tag      string   `yaml:"tag"`
+	Also     []string `yaml:"also"`     // earlier grammars of the same line
+	Branches []string `yaml:"branches"` // globs; none means any branch
+}
+
+// Tags says which tags may be released.
+type Tags struct {
+	Signers       string `yaml:"signers"`
+	AllowUnsigned bool   `yaml:"allowUnsigned"`
+	AllowGaps     bool   `yaml:"allowGaps"`
+}
+
+// Notes says where release notes come from: File, or else the commits.
+type Notes struct {
+	File string `yaml:"file"`
+	From string `yaml:"from"`
+}
+
+// Sign names the signing key, and the other keys whose records are accepted.
+type Sign struct {
+	Key     string    `yaml:"key"` // env://NAME or a file
+	Trusted []Trusted `yaml:"trusted"`
+}
+
+// Trusted is a signer of earlier releases.
+type Trusted struct {
+	Key string `yaml:"key"` // a PEM public key, or its path in the repository
+}
+
+// Hooks run in the exported commit, in order.
+type Hooks struct {
+	Before []Command `yaml:"before"`
+	After  []Command `yaml:"after"`
+}
+
+// A Command is a program and its arguments. No shell reads it.
+type Command struct {
+	Run []Template          `yaml:"run"`
+	Dir string              `yaml:"dir"`
+	Env map[string]Template `yaml:"env"`
+}
+
+// A Binary is a Go program.
+type Binary struct {
+	Name string `yaml:"name"`
+	// Main is the main package's folder below Dir. Its module is the nearest go.mod above it.
+	Main    string              `yaml:"main"`
+	Dir     string              `yaml:"dir"`
+	Stamp   map[string]Template `yaml:"stamp"` // -X variable=value
+	Tags    []string            `yaml:"tags"`
+	Flags   []Template          `yaml:"flags"`
+	LDFlags []Template          `yaml:"ldflags"` // default: -s -w
+	Env     map[string]Template `yaml:"env"`
+}
+
+// The formats of a [Download].
+const (
+	FormatArchive = "archive" // zip on Windows, else tar.gz; the extension is added to the name
+	FormatTarGz   = "tar.gz"  // the extension is added
+	FormatZip     = "zip"     // the extension is added
+	FormatFile    = "file"    // one binary or one file as it is; a Windows binary gains .exe
+)
+
+// A Download is one release asset for each platform, or one in all if it has no platforms.
+type Download struct {
+	Name      Template              `yaml:"name"`
+	Names     map[Platform]Template `yaml:"names"` // in place of Name on these platforms
+	Binaries  []string              `yaml:"binaries"`
+	Platforms []Platform            `yaml:"platforms"`
+	Format    string                `yaml:"format"`
+	Folder    Template              `yaml:"folder"` // wraps an archive's content
+	Files     []File                `yaml:"files"`
+}
+
+// A File is a file, folder or glob of the repository, placed in an archive or an image.
+type File struct {
+	Src Template `yaml:"src"`
+	// Dst defaults to Src. It is a folder if Src is a folder or a glob, or if it ends in a slash.
+	Dst  Template `yaml:"dst"`
+	Mode FileMode `yaml:"mode"` // default: 0755 if git has it as executable, else 0644
+}
+
+// An Image is a multi-platform OCI image.
+type Image struct {
+	Name         string   `yaml:"name"`
+	Repositories []string `yaml:"repositories"`
+	// PullAs is the repository that charts name. It defaults to the first of Repositories.
+	PullAs      string              `yaml:"pullAs"`
+	Tag         Template            `yaml:"tag"`
+	Floating    []string            `yaml:"floating"` // patterns over {channel}, {major} and {minor}
+	Base        string              `yaml:"base"`     // a reference or "scratch"; empty is the built-in base
+	Binaries    []ImageBinary       `yaml:"binaries"`
+	Files       []File              `yaml:"files"`
+	Platforms   []Platform          `yaml:"platforms"`
+	User        string              `yaml:"user"`
+	Workdir     string              `yaml:"workdir"`
+	Entrypoint  []Template          `yaml:"entrypoint"` // default: the first binary
+	Args        []Template          `yaml:"args"`
+	Env         map[string]Template `yaml:"env"`
+	Ports       []string            `yaml:"ports"`       // 8080 or 53/udp
+	Annotations map[string]Template `yaml:"annotations"` // written as labels too
+}
+
+// An ImageBinary places a binary in an image. In YAML the name alone will do.
+type ImageBinary struct {
+	Name string `yaml:"name"`
+	Path string `yaml:"path"` // default: /usr/local/bin/<name>
+}
+
+// Charts lists the product's packages and where they are published.
+type Charts struct {
+	OCI      []string  `yaml:"oci"` // the chart's name is appended
+	Index    *Index    `yaml:"index"`
+	Packages []Package `yaml:"packages"` // after loading, each follows those that it needs
+}
+
+// Index locates a classic Helm repository.
+type Index struct {
+	Path   Template `yaml:"path"`
+	GitHub string   `yaml:"github"`
+	Branch string   `yaml:"branch"`
+	URL    string   `yaml:"url"` // where the branch's root is served
+}
+
+// Keep, as a package's version or appVersion, leaves the one in Chart.yaml.
+const Keep Template = "keep"
+
+// A Package is a chart of the product.
+type Package struct {
+	Name        string   `yaml:"name"`
+	Path        string   `yaml:"path"`
+	Needs       []string `yaml:"needs"`
+	Optional    bool     `yaml:"optional"`
+	ReleaseName string   `yaml:"releaseName"` // empty: the chart's name
+	Namespace   string   `yaml:"namespace"`
+	Version     Template `yaml:"version"`    // empty: [Vars.ChartVersion]
+	AppVersion  Template `yaml:"appVersion"` // default: the tag
+	// Values are written into the published values.yaml, by dotted path.
+	Values map[string]Scalar `yaml:"values"`
+	// Replace swaps placeholder words in the published values.yaml.
+	Replace    map[string]Template `yaml:"replace"`
+	LintValues Values              `yaml:"lintValues"` // for linting alone
+}
+
+// Pages locates the branch that holds the feed.
+type Pages struct {
+	GitHub string `yaml:"github"`
+	Branch string `yaml:"branch"`
+	URL    string `yaml:"url"`
+}
+
+// Feed holds the settings of the signed version feed.
+type Feed struct {
+	ValidFor    Duration `yaml:"validFor"`
+	Keys        []string `yaml:"keys"`
+	Rollout     *int     `yaml:"rollout"`
+	UpgradeFrom string   `yaml:"upgradeFrom"`
+}
+
+// The clusters that a [Gate] can run on.
+const (
+	ClusterKind     = "kind"
+	ClusterExisting = "existing"
+	ClusterNone     = "none"
+)
+
+// Gate says how a release is tested before anything is published.
+type Gate struct {
+	Cluster   string            `yaml:"cluster"`
+	Kind      Kind              `yaml:"kind"`
+	Values    map[string]Values `yaml:"values"`    // by package
+	Setup     []Command         `yaml:"setup"`     // on the new cluster, before the packages
+	HelmTests *bool             `yaml:"helmTests"` // never nil after loading
+	Timeout   Duration          `yaml:"timeout"`   // for each package
+	Suites    []Suite           `yaml:"suites"`
+}
+
+// Kind holds the settings of the gate's kind cluster.
+type Kind struct {
+	Config string `yaml:"config"`
+	Image  string `yaml:"image"`
+}
+
+// A Suite is one of the project's own tests.
+type Suite struct {
+	Name    string `yaml:"name"`
+	Command `yaml:",inline"`
+	Retries int      `yaml:"retries"`
+	Timeout Duration `yaml:"timeout"` // for each try
+	// OwnCluster says that the suite makes its own cluster, or needs none.
+	OwnCluster bool `yaml:"ownCluster"`
+}
+
+// Website says which files of which repository name the current version.
+type Website struct {
+	GitHub string `yaml:"github"`
+	Branch string `yaml:"branch"` // empty: the default branch
+	Edits  []Edit `yaml:"edits"`
+}
+
+// An Edit replaces group 1 of every match of Pattern in File.
+type Edit struct {
+	Channel string `yaml:"channel"`
+	File    string `yaml:"file"`
+	Pattern string `yaml:"pattern"`
+	// Value is "tag" (the default) or "version".
+	Value string `yaml:"value"`
+}
+
+// Announce lists who is told of a release.
+type Announce struct {
+	Email *Email `yaml:"email"`
+}
+
+// Email is an announcement by mail.
+type Email struct {
+	SMTP string   `yaml:"smtp"`
+	From string   `yaml:"from"`
+	To   []string `yaml:"to"`
+}

@@ -1,0 +1,37 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+)
+
+// MaxSize is the largest configuration file that is read.
+const MaxSize = 1 << 20
+
+// source remembers where each key stood, for messages.
+type source struct {
+	file  string
+	lines map[string]int // by key path, such as images[0].base
+}
+
+// Errorf reports bad configuration at the key path, such as images[0].base, with
+// the file and the line of that key or else of the nearest one around it.
+func (c *Config) Errorf(path, format string, args ...any) error {
+	return c.source.errorf(path, format, args...)
+}
+
+func (s source) errorf(path, format string, args ...any) error {
+	line := 1
+	for at := path; at != ""; at = at[:max(0, strings.LastIndexAny(at, ".["))] {
+		if found, ok := s.lines[at]; ok {
+			line = found
+			break
+		}
+	}
+	if path != "" {
+		path += ": "
+	}
+	return fault.Invalid("%s:%d: %s%w", s.file, line, path, fmt.Errorf(format, args...))
+}
