@@ -1,0 +1,80 @@
+package oci
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+var (
+	// ErrNotFound matches the error for content that the registry says it does not have.
+	ErrNotFound = errors.New("not found")
+	// ErrDenied matches a 401 or 403. Some registries answer so for a repository that does not exist.
+	ErrDenied = errors.New("access denied")
+)
+
+// Classify prepares an error from go-containerregistry for the caller: it is
+// transient, or matches [ErrNotFound] or [ErrDenied], or names a fix where there
+// is one, and shows no secret. The client's own errors have been through it, and
+// a second time changes nothing. Nil stays nil.
+func Classify(err error) error {
+	if err == nil || errors.As(err, new(classified)) {
+		return err
+	}
+	err = httpx.Classify(err)
+	answer, answered := errors.AsType[*transport.Error](err)
+	switch {
+	case retry.IsTransient(err):
+		return err
+	case !answered && (errors.As(err, new(tls.RecordHeaderError)) || errors.Is(err, http.ErrSchemeMismatch)):
+		return classified{error: fault.Invalid("%w\nIf the registry has no TLS, list its host under plainHTTP in the configuration.", err)}
+	case !answered:
+		return err
+	}
+	// The library quotes up to 64 KiB of whatever the server sent.
+	err = brief{err}
+	switch status := answer.StatusCode; {
+	case httpx.TransientStatus(status), hasCode(answer, transport.BlobUploadUnknownErrorCode, transport.BlobUploadInvalidErrorCode, transport.TooManyRequestsErrorCode):
+		return retry.Transient(err)
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return classified{fault.Invalid("%w\nCheck the repository's name, and log in to its registry (docker login) as a user who has access.", err), ErrDenied}
+	case status == http.StatusNotFound:
+		return classified{err, ErrNotFound}
+	case hasCode(answer, transport.TagInvalidErrorCode):
+		return classified{error: fault.Refused("%w\nIf the repository's tags are immutable, exempt those that must move: floating tags and signatures.", err)}
+	}
+	return classified{error: err}
+}
+
+func hasCode(answer *transport.Error, codes ...transport.ErrorCode) bool {
+	return slices.ContainsFunc(answer.Errors, func(d transport.Diagnostic) bool { return slices.Contains(codes, d.Code) })
+}
+
+// failure classifies err and says what was being done. Nil stays nil.
+func failure(activity, subject string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", activity, subject, Classify(err))
+}
+
+type classified struct {
+	error
+	sentinel error
+}
+
+func (c classified) Unwrap() error        { return c.error }
+func (c classified) Is(target error) bool { return target == c.sentinel }
+
+type brief struct{ cause error }
+
+func (b brief) Error() string { return httpx.Excerpt(b.cause.Error()) }
+func (b brief) Unwrap() error { return b.cause }

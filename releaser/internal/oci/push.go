@@ -1,0 +1,180 @@
+package oci
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+)
+
+// An Artifact is a [v1.ImageIndex] or a [v1.Image].
+type Artifact interface {
+	partial.Describable
+	RawManifest() ([]byte, error)
+}
+
+// CheckPush proves that the credentials may push to a repository. It opens an
+// upload and cancels it, which leaves nothing that anyone can pull.
+func (c *Client) CheckPush(ctx context.Context, repository string) error {
+	repo, err := c.Repository(repository)
+	if err != nil {
+		return err
+	}
+	if err = Classify(c.probePush(ctx, repo)); errors.Is(err, ErrNotFound) {
+		err = fault.Invalid("%w\nCheck the name, and create the repository if its registry needs that before a push.", err)
+	}
+	return failure("checking the right to push to", repository, err)
+}
+
+func (c *Client) probePush(ctx context.Context, repo name.Repository) error {
+	session, err := c.session(ctx, repo, transport.PushScope)
+	if err != nil {
+		return err
+	}
+	opened, err := send(ctx, session, http.MethodPost, address(repo, "blobs/uploads/"), http.StatusAccepted)
+	if err == nil && opened.location != "" {
+		// Cancelling is a courtesy that not every registry accepts; they all expire uploads.
+		_, _ = send(ctx, session, http.MethodDelete, opened.location)
+	}
+	return err
+}
+
+// Push stores an artifact under its digest, and gives it no tag. It writes only
+// what is missing, from the blobs upwards, so calling it again finishes an
+// interrupted push and restores what was collected as garbage. A blob goes to
+// each registry once, and is mounted into its other repositories.
+func (c *Client) Push(ctx context.Context, repository string, artifact Artifact) error {
+	repo, err := c.Repository(repository)
+	if err != nil {
+		return err
+	}
+	return failure("pushing to", repository, c.push(ctx, repo, artifact))
+}
+
+func (c *Client) push(ctx context.Context, repo name.Repository, artifact Artifact) error {
+	digest, err := artifact.Digest()
+	if err != nil {
+		return err
+	}
+	parts, err := partsOf(artifact)
+	if err != nil {
+		return err
+	}
+	ref := repo.Digest(digest.String())
+	var have string
+	// A failed part does not cancel the others: the next try keeps what they store.
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		if have, err = c.resolve(ctx, ref, transport.PushScope); refusedHead(err) {
+			return nil // the write will tell
+		}
+		return err
+	})
+	for _, part := range parts {
+		group.Go(func() error { return c.pushPart(ctx, repo, part) })
+	}
+	if err := group.Wait(); err != nil || have != "" {
+		return err
+	}
+	return c.put(ctx, ref, artifact)
+}
+
+// partsOf returns the manifests of an index, or the layers and configuration of an image.
+func partsOf(artifact Artifact) ([]partial.Describable, error) {
+	switch a := artifact.(type) {
+	case v1.ImageIndex:
+		return partial.Manifests(a)
+	case v1.Image:
+		config, err := partial.ConfigLayer(a)
+		if err != nil {
+			return nil, err
+		}
+		layers, err := a.Layers()
+		parts := []partial.Describable{config}
+		for _, layer := range layers {
+			parts = append(parts, layer)
+		}
+		return parts, err
+	}
+	return nil, fmt.Errorf("a %T is neither an index nor an image", artifact)
+}
+
+func (c *Client) pushPart(ctx context.Context, repo name.Repository, part partial.Describable) error {
+	switch p := part.(type) {
+	case Artifact:
+		return c.push(ctx, repo, p)
+	case v1.Layer:
+		return c.pushBlob(ctx, repo, p)
+	}
+	return fmt.Errorf("a %T is neither a manifest nor a blob", part)
+}
+
+func (c *Client) pushBlob(ctx context.Context, repo name.Repository, layer v1.Layer) error {
+	digest, err := layer.Digest()
+	if err != nil {
+		return err
+	}
+	return c.homes.with(ctx, repo.RegistryStr()+"@"+digest.String(), func(home *name.Repository) error {
+		source := *home
+		if pulled, ok := layer.(*remote.MountableLayer); ok {
+			layer = pulled.Layer
+			if source.RegistryStr() == "" {
+				source = pulled.Reference.Context()
+			}
+		}
+		var sources []name.Repository
+		if source.RegistryStr() == repo.RegistryStr() && source.Name() != repo.Name() {
+			sources = append(sources, source)
+			layer = &remote.MountableLayer{Layer: layer, Reference: source.Digest(digest.String())}
+		}
+		session, err := c.session(ctx, repo, transport.PushScope, sources...)
+		if len(sources) > 0 && errors.Is(Classify(err), ErrDenied) {
+			session, err = c.session(ctx, repo, transport.PushScope)
+		}
+		if err != nil {
+			return err
+		}
+		err = c.transfer(ctx, func() error {
+			return remote.WriteLayer(repo, layer, append(options(session), remote.WithContext(ctx))...)
+		})
+		if err == nil {
+			*home = repo
+		}
+		return err
+	})
+}
+
+func (c *Client) put(ctx context.Context, ref name.Reference, manifest remote.Taggable) error {
+	session, err := c.session(ctx, ref.Context(), transport.PushScope)
+	if err != nil {
+		return err
+	}
+	return remote.Put(ref, manifest, append(options(session), remote.WithContext(ctx))...)
+}
+
+// Tag points a tag at a manifest that the repository has, by copying its bytes.
+// It writes whatever the tag is now, so look first: a registry with immutable
+// tags refuses even the same digest. A missing manifest matches [ErrNotFound].
+func (c *Client) Tag(ctx context.Context, repository, digest, tag string) error {
+	if err := CheckTag(tag); err != nil {
+		return err
+	}
+	ref, err := c.Reference(repository + "@" + digest)
+	if err != nil {
+		return err
+	}
+	manifest, err := c.get(ctx, ref, transport.PushScope)
+	if err == nil {
+		err = c.put(ctx, ref.Context().Tag(tag), manifest)
+	}
+	return failure("tagging", repository+":"+tag, err)
+}
