@@ -14,9 +14,10 @@ package chart
 import (
 	"context"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"net/http"
-	"time"
+	"os"
+	"path/filepath"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -73,64 +74,43 @@ type Packager struct {
 	Log func(format string, args ...any)
 }
 
-var errPending = errors.New("chart: under construction")
-
 // Package builds pkg from the tree at source and writes its archive into outDir,
 // which it creates. Calling it again writes the same bytes.
 func (p Packager) Package(ctx context.Context, source, outDir string, pkg config.Package, vars config.Vars) (Chart, error) {
-	return Chart{}, errPending
+	job := assembly{Packager: p, vars: vars, downloads: &downloader{p, map[string]*Index{}}}
+	t, err := job.run(ctx, source, pkg)
+	if err != nil {
+		return Chart{}, err
+	}
+	archive, err := t.pack()
+	if err != nil {
+		return Chart{}, fmt.Errorf("packing %s: %w", t.dir, err)
+	}
+	c, err := describe(t.dir, archive)
+	if err != nil {
+		return Chart{}, err
+	}
+	c.Path = filepath.Join(outDir, c.File)
+	if err := os.MkdirAll(outDir, 0o755); err != nil {
+		return Chart{}, err
+	}
+	return c, os.WriteFile(c.Path, archive, 0o644)
 }
 
 // Check does what Package does short of downloading dependencies and writing the
-// archive. Vars.Images may hold placeholder digests.
+// archive. Vars.Images may hold placeholder digests. The templates of a chart that
+// lacks a download are parsed but not rendered, since they may call into it.
 func (p Packager) Check(source string, pkg config.Package, vars config.Vars) (Identity, error) {
-	return Identity{}, errPending
+	job := assembly{Packager: p, vars: vars}
+	t, err := job.run(context.Background(), source, pkg)
+	if err != nil {
+		return Identity{}, err
+	}
+	return Identity{t.meta.Name, t.meta.Version}, nil
 }
 
-// Read describes the chart archive at path.
-func Read(path string) (Chart, error) { return Chart{}, errPending }
-
-// SameContent reports whether Helm loads the same chart from two archives.
-func SameContent(a, b []byte) (bool, error) { return false, errPending }
-
-// Artifact returns a chart as an OCI artifact. Source, if not empty, is the URL of
-// the project's repository.
-func Artifact(archive []byte, metadata json.RawMessage, source string) (v1.Image, error) {
-	return nil, errPending
+func (p Packager) warn(format string, args ...any) {
+	if p.Log != nil {
+		p.Log(format, args...)
+	}
 }
-
-// Archive returns the chart archive that an OCI artifact holds.
-func Archive(artifact v1.Image) ([]byte, error) { return nil, errPending }
-
-// Tag returns the OCI tag of a chart version.
-func Tag(version string) string { return version }
-
-// MaxIndexSize is the largest index.yaml that is read.
-const MaxIndexSize = 64 << 20
-
-// An Index is the index.yaml of a Helm repository.
-type Index struct{}
-
-// An Entry is where an index says that one version of a chart is.
-type Entry struct {
-	Digest string // bare SHA-256 hex; old entries may have none
-	URLs   []string
-}
-
-// ParseIndex reads an index. No bytes at all are an empty index. Name is for messages.
-func ParseIndex(name string, data []byte) (*Index, error) { return nil, errPending }
-
-// Lookup finds one version of a chart.
-func (x *Index) Lookup(name, version string) (Entry, bool) { return Entry{}, false }
-
-// Add lists a chart, and reports whether that changed the index. It refuses a
-// version that is listed with another digest.
-func (x *Index) Add(metadata json.RawMessage, url, digest string, created time.Time) (bool, error) {
-	return false, errPending
-}
-
-// Remove drops one version of a chart, and reports whether it was listed.
-func (x *Index) Remove(name, version string) bool { return false }
-
-// Encode returns the index as YAML.
-func (x *Index) Encode() ([]byte, error) { return nil, errPending }
