@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e]
+  build-tags: [e2e, corpus]
   allow-serial-runners: true
 linters:
   default: standard
@@ -29,7 +29,8 @@ linters:
         public:
           files: ["**/releaser/feed/**", "**/releaser/version/**", "!$test"]
           deny:
-            - {pkg: github.com/slipway/slipway/releaser/internal, desc: public packages sit at the bottom}
+            - {pkg: github.com/slipway/slipway/releaser/internal/publish, desc: public packages sit at the bottom}
+            - {pkg: github.com/slipway/slipway/releaser/internal/cluster, desc: public packages sit at the bottom}
             - {pkg: net/http, desc: feed and version use no network}
         cluster:
           files: ["**/internal/cluster/**", "!$test"]

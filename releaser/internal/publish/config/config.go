@@ -27,6 +27,8 @@ type Config struct {
 	Announce  Announce   `yaml:"announce"`
 	// PlainHTTP lists the hosts besides loopback that may be reached without TLS.
 	PlainHTTP []string `yaml:"plainHTTP"`
+	// PrivateRegistries lists the hosts and repositories that users pull from with credentials.
+	PrivateRegistries []string `yaml:"privateRegistries"`
 
 	source source
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"regexp"
@@ -25,9 +24,6 @@ type Scalar struct {
 
 // UnmarshalYAML keeps the spelling of what YAML would turn into a number.
 func (s *Scalar) UnmarshalYAML(node *yaml.Node) error {
-	if node.Kind != yaml.ScalarNode {
-		return errors.New("want a single value\nName each value by its own dotted path.")
-	}
 	tag := node.ShortTag()
 	*s = Scalar{Text: Template(node.Value), Literal: tag != "!!str" && tag != "!!timestamp"}
 	return nil

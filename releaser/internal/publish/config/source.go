@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -34,4 +35,17 @@ func (s source) errorf(path, format string, args ...any) error {
 		path += ": "
 	}
 	return fault.Invalid("%s:%d: %s%w", s.file, line, path, fmt.Errorf(format, args...))
+}
+
+// move follows list entries to new places, given as old key path to new.
+func (s source) move(moved map[string]string) {
+	updated := map[string]int{}
+	for path, line := range s.lines {
+		entry, rest, _ := strings.Cut(path, "]")
+		if to, ok := moved[entry+"]"]; ok {
+			updated[to+rest] = line
+			delete(s.lines, path)
+		}
+	}
+	maps.Copy(s.lines, updated)
 }

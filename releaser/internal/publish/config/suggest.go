@@ -7,8 +7,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// suggest names the known word nearest to word, or all of them if none is near.
-func suggest(word string, known []string) string {
+// Suggest names the known word nearest to word, or all of them if none is near.
+func Suggest(word string, known []string) string {
 	if len(known) == 0 {
 		return "None is defined."
 	}

@@ -95,7 +95,7 @@ func (v Vars) functions() template.FuncMap {
 			case v.Images == nil:
 				return "", fmt.Errorf("image %q is not built yet at this point\nImages can be named in charts, after hooks and the gate.", name)
 			case !ok:
-				return "", fmt.Errorf("there is no image %q\n%s", name, suggest(name, slices.Sorted(maps.Keys(v.Images))))
+				return "", fmt.Errorf("there is no image %q\n%s", name, Suggest(name, slices.Sorted(maps.Keys(v.Images))))
 			}
 			return format(ref), nil
 		}
@@ -115,7 +115,7 @@ func explainTemplate(err error) string {
 	if _, rest, ok := strings.Cut(text, "can't evaluate field "); ok {
 		field, _, _ := strings.Cut(rest, " ")
 		known := []string{".Project", ".Tag", ".Version", ".Channel", ".Commit", ".Date", ".ChartVersion", ".OS", ".Arch", ".Variant"}
-		return fmt.Sprintf("there is no variable .%s\n%s", field, suggest("."+field, known))
+		return fmt.Sprintf("there is no variable .%s\n%s", field, Suggest("."+field, known))
 	}
 	if _, rest, ok := strings.Cut(text, "error calling "); ok {
 		return rest
@@ -131,4 +131,9 @@ func (b *boundedText) Write(p []byte) (int, error) {
 		return 0, textfile.TooLarge("its result", MaxSize)
 	}
 	return b.Builder.Write(p)
+}
+
+// ExpandFloating fills in one of [Image.Floating].
+func ExpandFloating(pattern, channel string, major, minor uint64) string {
+	return strings.NewReplacer("{channel}", channel, "{major}", fmt.Sprint(major), "{minor}", fmt.Sprint(minor)).Replace(pattern)
 }

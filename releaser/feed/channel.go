@@ -1,0 +1,115 @@
+package feed
+
+import (
+	"slices"
+
+	"github.com/slipway/slipway/releaser/version"
+)
+
+// Find returns the release with this tag, or nil if the channel does not
+// describe it. Like every query, it treats a nil Channel as empty.
+func (c *Channel) Find(tag string) *Release {
+	if c == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(c.Releases, func(r Release) bool { return r.Tag == tag }); i >= 0 {
+		return &c.Releases[i]
+	}
+	return nil
+}
+
+// Highest returns the highest published release that is not withdrawn and that
+// accept accepts, whether or not the channel describes it.
+func (c *Channel) Highest(accept func(version.Version) bool) (best ID, found bool) {
+	if c == nil {
+		return ID{}, false
+	}
+	consider := func(id ID) {
+		if accept(id.Version) && (!found || id.Version.Compare(best.Version) > 0) {
+			best, found = id, true
+		}
+	}
+	for _, r := range c.Releases {
+		if r.Withdrawn == nil {
+			consider(r.ID)
+		}
+	}
+	for _, id := range c.Older {
+		consider(id)
+	}
+	return best, found
+}
+
+// Previous returns the highest published release below v that is not withdrawn.
+// The one before a final release is a final release.
+func (c *Channel) Previous(v version.Version) (ID, bool) {
+	return c.Highest(func(other version.Version) bool { return other.Compare(v) < 0 && (final(other) || !final(v)) })
+}
+
+func final(v version.Version) bool { return v.Prerelease() == "" }
+
+// Add describes a release in a channel, and reports whether the feed changed.
+// A release that is there already stays as it is, with its time and its marks.
+func (f *Feed) Add(channel string, r Release) bool {
+	c := f.channel(channel)
+	if c.Find(r.Tag) != nil {
+		return false
+	}
+	known := len(c.Older)
+	c.Older = slices.DeleteFunc(c.Older, func(id ID) bool { return id.Tag == r.Tag })
+	wasOlder := len(c.Older) < known
+	c.Releases = append(c.Releases, r)
+	c.tidy()
+	return !wasOlder || c.Find(r.Tag) != nil
+}
+
+// AddOlder notes releases that were published without the feed.
+func (f *Feed) AddOlder(channel string, ids ...ID) {
+	c := f.channel(channel)
+	c.Older = append(c.Older, slices.DeleteFunc(slices.Clone(ids), func(id ID) bool { return c.Find(id.Tag) != nil })...)
+	c.tidy()
+}
+
+func (f *Feed) channel(name string) *Channel {
+	if f.Channels[name] == nil {
+		f.Channels[name] = &Channel{Releases: []Release{}}
+	}
+	return f.Channels[name]
+}
+
+// tidy restores the channel's order, size and head.
+func (c *Channel) tidy() {
+	slices.SortStableFunc(c.Releases, func(a, b Release) int { return b.Version.Compare(a.Version) })
+	c.prune()
+	slices.SortStableFunc(c.Older, func(a, b ID) int { return b.Version.Compare(a.Version) })
+	c.Older = slices.Compact(c.Older)
+	head, _ := c.Highest(final)
+	c.Head = head.Tag
+}
+
+// recent is how many of a channel's highest releases are never pruned.
+const recent = 100
+
+// prune moves to Older what no upgrade path or pointer needs. It keeps marked
+// releases, those that a withdrawal names, and each minor version's best patch.
+func (c *Channel) prune() {
+	named := map[string]bool{}
+	for _, r := range c.Releases {
+		if w := r.Withdrawn; w != nil {
+			named[w.Replacement], named[w.RollbackTo] = true, true
+		}
+	}
+	kept := c.Releases[:0]
+	minors := map[[2]uint64]bool{}
+	for i, r := range c.Releases {
+		minor := [2]uint64{r.Version.Major(), r.Version.Minor()}
+		bestPatch := r.Withdrawn == nil && final(r.Version) && !minors[minor]
+		minors[minor] = minors[minor] || bestPatch
+		if i < recent || bestPatch || named[r.Tag] || r.Required || r.Breaking || r.Security || r.Withdrawn != nil {
+			kept = append(kept, r)
+		} else {
+			c.Older = append(c.Older, r.ID)
+		}
+	}
+	c.Releases = kept
+}

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"cmp"
+	"strings"
+	"time"
+)
+
+// DefaultSigners is the signers file of a configuration that names none.
+const DefaultSigners = ".github/release-signers"
+
+func (c *Config) fillDefaults(repository string) {
+	c.Version = cmp.Or(c.Version, 1)
+	c.GitHub = cmp.Or(c.GitHub, repository)
+	if len(c.Channels) == 0 {
+		c.Channels = []Channel{{Name: "stable", Tag: "v{semver}"}}
+	}
+	c.Tags.Signers = cmp.Or(c.Tags.Signers, DefaultSigners)
+	if c.Notes.File == "" {
+		c.Notes.From = cmp.Or(c.Notes.From, "commits")
+	}
+	c.Sign.Key = cmp.Or(c.Sign.Key, "env://COSIGN_PRIVATE_KEY")
+	for i := range c.Binaries {
+		c.Binaries[i].Main = cmp.Or(c.Binaries[i].Main, ".")
+	}
+	for i := range c.Downloads {
+		c.Downloads[i].fillDefaults()
+	}
+	for i := range c.Images {
+		c.Images[i].fillDefaults()
+	}
+	for i := range c.Charts.Packages {
+		c.Charts.Packages[i].AppVersion = cmp.Or(c.Charts.Packages[i].AppVersion, "{{ .Tag }}")
+	}
+	c.fillPagesDefaults()
+	c.Feed.ValidFor = cmp.Or(c.Feed.ValidFor, Duration(30*24*time.Hour))
+	if len(c.Feed.Keys) == 0 {
+		c.Feed.Keys = []string{c.Sign.Key}
+	}
+	c.Gate.fillDefaults(len(c.Charts.Packages) > 0)
+	if c.Website != nil {
+		for i := range c.Website.Edits {
+			edit := &c.Website.Edits[i]
+			edit.Channel, edit.Value = cmp.Or(edit.Channel, c.Channels[0].Name), cmp.Or(edit.Value, "tag")
+		}
+	}
+}
+
+func (d *Download) fillDefaults() {
+	d.Format = cmp.Or(d.Format, FormatArchive)
+	if len(d.Binaries) == 0 {
+		return
+	}
+	d.Name = cmp.Or(d.Name, Template(d.Binaries[0]+"-{{ .Tag }}-{{ .OS }}-{{ .Arch }}{{ .Variant }}"))
+	if len(d.Platforms) == 0 {
+		d.Platforms = []Platform{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64"}
+	}
+}
+
+func (m *Image) fillDefaults() {
+	if len(m.Repositories) > 0 {
+		m.PullAs = cmp.Or(m.PullAs, m.Repositories[0])
+	}
+	m.Tag = cmp.Or(m.Tag, "{{ .Tag }}")
+	if m.Floating == nil {
+		m.Floating = []string{"latest", "{channel}", "{major}", "{major}.{minor}"}
+	}
+	if len(m.Platforms) == 0 {
+		m.Platforms = []Platform{"linux/amd64", "linux/arm64"}
+	}
+	for i := range m.Binaries {
+		m.Binaries[i].Path = cmp.Or(m.Binaries[i].Path, "/usr/local/bin/"+m.Binaries[i].Name)
+	}
+}
+
+func (c *Config) fillPagesDefaults() {
+	pages := &c.Pages
+	pages.GitHub, pages.Branch = cmp.Or(pages.GitHub, c.GitHub), cmp.Or(pages.Branch, "gh-pages")
+	pages.URL = strings.TrimRight(pages.URL, "/")
+	if c.Charts.Index == nil && len(c.Charts.OCI) == 0 && len(c.Charts.Packages) > 0 {
+		c.Charts.Index = &Index{}
+	}
+	index := c.Charts.Index
+	if index == nil {
+		return
+	}
+	index.Path = cmp.Or(index.Path, "charts")
+	index.GitHub, index.Branch = cmp.Or(index.GitHub, pages.GitHub), cmp.Or(index.Branch, pages.Branch)
+	if index.GitHub == pages.GitHub && index.Branch == pages.Branch {
+		index.URL = cmp.Or(index.URL, pages.URL)
+	}
+	index.URL = strings.TrimRight(index.URL, "/")
+}
+
+func (g *Gate) fillDefaults(hasCharts bool) {
+	if hasCharts {
+		g.Cluster = cmp.Or(g.Cluster, ClusterKind)
+	}
+	g.Cluster = cmp.Or(g.Cluster, ClusterNone)
+	g.HelmTests = cmp.Or(g.HelmTests, new(true))
+	g.Timeout = cmp.Or(g.Timeout, Duration(5*time.Minute))
+	for i := range g.Suites {
+		g.Suites[i].Timeout = cmp.Or(g.Suites[i].Timeout, Duration(30*time.Minute))
+	}
+}

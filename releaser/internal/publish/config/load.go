@@ -1,0 +1,125 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/textfile"
+)
+
+// FileName is the configuration's usual place in a repository.
+const FileName = "slipway.yaml"
+
+// Parse loads a configuration and reports every problem in it at once. File
+// names it in messages. Repository (owner/name) is the default for the key
+// github, and may be empty.
+func Parse(file string, data []byte, repository string) (*Config, error) {
+	if len(data) > MaxSize {
+		return nil, textfile.TooLarge(file, MaxSize)
+	}
+	text, err := textfile.Decode(file, data)
+	if err != nil {
+		return nil, err
+	}
+	root, err := parseDocument(file, text)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{source: source{file: file, lines: map[string]int{}}}
+	d := decoder{source: c.source}
+	d.decode("", root, reflect.ValueOf(c).Elem())
+	if c.Version > 1 {
+		return nil, c.Errorf("version", "this Slipway reads version 1, not %d\nInstall a newer Slipway.", c.Version)
+	}
+	if err := errors.Join(d.problems...); err != nil {
+		return nil, err
+	}
+	c.fillDefaults(repository)
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// WithTrust returns c with the settings that decide what may be released taken
+// from trusted. Channels go whole: a tag could otherwise bring a grammar that
+// moves it to a channel with no branch rule.
+func (c *Config) WithTrust(trusted *Config) *Config {
+	merged := *c
+	merged.Channels, merged.Tags, merged.Sign.Trusted = trusted.Channels, trusted.Tags, trusted.Sign.Trusted
+	return &merged
+}
+
+func parseDocument(file string, text []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, fault.Invalid("%s is empty\nStart it with the line \"project: NAME\".", file)
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, explainSyntax(file, text, err)
+		case isNull(document.Content[0]):
+		case root != nil:
+			return nil, fault.Invalid("%s:%d: a second YAML document starts here\nRemove the --- line.", file, document.Line)
+		default:
+			root = document.Content[0]
+		}
+		if err := checkShape(file, &document); err != nil {
+			return nil, err
+		}
+	}
+}
+
+var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+
+func explainSyntax(file string, text []byte, err error) error {
+	line, cause := 1, err.Error()
+	if m := syntaxError.FindStringSubmatch(cause); m != nil {
+		number, _ := strconv.Atoi(m[1])
+		line, cause = max(number, 1), m[2]
+	}
+	// The parser blames the line where a block began, so look on from there.
+	for i, row := range strings.Split(string(text), "\n") {
+		indent := row[:len(row)-len(strings.TrimLeft(row, " \t\u00a0"))]
+		if i+1 >= line && strings.ContainsAny(indent, "\t\u00a0") {
+			return fault.Invalid("%s:%d: the line is indented with a tab or a no-break space\nYAML allows plain spaces alone.", file, i+1)
+		}
+	}
+	return fault.Invalid("%s:%d: %s\nCheck the indentation and brackets from this line on, and quote text that holds {{, : or #.", file, line, cause)
+}
+
+// Limits on a configuration with its aliases expanded.
+const (
+	MaxDepth  = 64
+	MaxValues = 100_000
+)
+
+// checkShape bounds the work of decoding, which follows aliases.
+func checkShape(file string, root *yaml.Node) error {
+	values := 0
+	var walk func(node *yaml.Node, depth int) error
+	walk = func(node *yaml.Node, depth int) error {
+		if values++; depth > MaxDepth || values > MaxValues {
+			return fault.Invalid("%s:%d: the file passes the limit of %d levels or %d values\nLook for an alias that refers to itself or is repeated many times over.",
+				file, node.Line, MaxDepth, MaxValues)
+		}
+		for _, child := range resolve(node).Content {
+			if err := walk(child, depth+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return walk(root, 0)
+}

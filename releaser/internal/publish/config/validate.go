@@ -1,0 +1,178 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"net"
+	"net/mail"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+// validate checks c, and on success puts its packages in the order of their needs.
+func (c *Config) validate() error {
+	check := &checker{Config: c}
+	check.label("project", c.Project)
+	check.gitHub("github", c.GitHub)
+	check.tags()
+	check.signing()
+	binaries := check.binaries()
+	check.downloads(binaries)
+	check.images(binaries)
+	packages := check.charts()
+	check.pages()
+	check.gate(packages)
+	check.website()
+	check.announce()
+	check.templates()
+	if len(check.problems) == 0 {
+		check.orderPackages()
+	}
+	return errors.Join(check.problems...)
+}
+
+func (c *checker) tags() {
+	before := len(c.problems)
+	for i, channel := range c.Channels {
+		at := item("channels", i)
+		c.label(at+".name", channel.Name)
+		c.required(at+".tag", channel.Tag != "", `tag: "v{semver}"`)
+		for j, glob := range channel.Branches {
+			if _, err := path.Match(glob, ""); err != nil {
+				c.reject(item(at+".branches", j), "%q is not a branch pattern\nWrite a name, or a pattern such as \"release/*\".", glob)
+			}
+		}
+	}
+	if len(c.problems) == before {
+		if _, err := c.Scheme(); err != nil {
+			c.problems = append(c.problems, err)
+		}
+	}
+	if !path.IsAbs(c.Tags.Signers) {
+		c.inside("tags.signers", c.Tags.Signers)
+	}
+	c.inside("notes.file", c.Notes.File)
+	switch {
+	case c.Notes.File == "":
+		c.oneOf("notes.from", "source of notes", c.Notes.From, []string{"commits"})
+	case c.Notes.From != "":
+		c.reject("notes", "both file and from are set\nKeep one of the two.")
+	}
+}
+
+func (c *checker) signing() {
+	c.keyReference("sign.key", c.Sign.Key)
+	for i, trusted := range c.Sign.Trusted {
+		at := item("sign.trusted", i) + ".key"
+		if c.required(at, trusted.Key != "", "key: .github/cosign-2025.pub") && !trusted.Inline() {
+			c.inside(at, trusted.Key)
+		}
+	}
+	for i, key := range c.Feed.Keys {
+		if key != c.Sign.Key {
+			c.keyReference(item("feed.keys", i), key)
+		}
+	}
+}
+
+// Inline reports whether Key is the key itself rather than its path.
+func (t Trusted) Inline() bool { return strings.Contains(t.Key, "-----BEGIN") }
+
+func (c *checker) pages() {
+	if c.Pages.GitHub != c.GitHub {
+		c.gitHub("pages.github", c.Pages.GitHub)
+	}
+	c.branch("pages.branch", c.Pages.Branch)
+	c.webAddress("pages.url", c.Pages.URL)
+	if rollout := c.Feed.Rollout; rollout != nil && (*rollout < 0 || *rollout > 100) {
+		c.reject("feed.rollout", "%d is not a percentage\nWrite a number from 0 to 100.", *rollout)
+	}
+	if _, err := semver.NewConstraint(c.Feed.UpgradeFrom); err != nil && c.Feed.UpgradeFrom != "" {
+		c.reject("feed.upgradeFrom", "%q is not a range of versions\nWrite one such as \">=2.3.0\".", c.Feed.UpgradeFrom)
+	}
+	for i, host := range c.PlainHTTP {
+		if host == "" || strings.ContainsAny(host, "/ @") {
+			c.reject(item("plainHTTP", i), "this is not a host\nWrite host or host:port alone.")
+		}
+	}
+}
+
+func (c *checker) gate(packages []string) {
+	c.oneOf("gate.cluster", "kind of cluster", c.Gate.Cluster, []string{ClusterKind, ClusterExisting, ClusterNone})
+	c.inside("gate.kind.config", c.Gate.Kind.Config)
+	for _, name := range slices.Sorted(maps.Keys(c.Gate.Values)) {
+		c.oneOf("gate.values."+name, "package", name, packages)
+	}
+	c.commands("gate.setup", c.Gate.Setup)
+	names(c, "gate.suites", c.Gate.Suites, func(s Suite) string { return s.Name })
+	for i, suite := range c.Gate.Suites {
+		at := item("gate.suites", i)
+		c.command(at, suite.Command)
+		if suite.Retries < 0 {
+			c.reject(at+".retries", "%d is negative\nWrite 0 or more.", suite.Retries)
+		}
+	}
+}
+
+func (c *checker) commands(path string, list []Command) {
+	for i, command := range list {
+		c.command(item(path, i), command)
+	}
+}
+
+func (c *checker) command(path string, command Command) {
+	c.required(path+".run", len(command.Run) > 0 && command.Run[0] != "", "run: [go, test, ./...]")
+	c.inside(path+".dir", command.Dir)
+}
+
+func (c *checker) website() {
+	site := c.Website
+	if site == nil {
+		return
+	}
+	c.required("website.github", site.GitHub != "", "github: acme/website")
+	c.gitHub("website.github", site.GitHub)
+	c.branch("website.branch", site.Branch)
+	c.required("website.edits", len(site.Edits) > 0, `edits: [{file: install.sh, pattern: 'VERSION=(\S+)'}]`)
+	var channels []string
+	for _, channel := range c.Channels {
+		channels = append(channels, channel.Name)
+	}
+	for i, edit := range site.Edits {
+		at := item("website.edits", i)
+		c.oneOf(at+".channel", "channel", edit.Channel, channels)
+		c.oneOf(at+".value", "value", edit.Value, []string{"tag", "version"})
+		c.required(at+".file", edit.File != "", "file: static/install.sh")
+		c.inside(at+".file", edit.File)
+		if pattern, err := regexp.Compile(edit.Pattern); err != nil {
+			c.reject(at+".pattern", "%w\nWrite it in Go's (RE2) syntax, inside single quotes.", err)
+		} else if pattern.NumSubexp() == 0 {
+			c.reject(at+".pattern", "the pattern has no group\nPut brackets around the version, as in 'VERSION=(\\S+)'.")
+		}
+	}
+}
+
+func (c *checker) announce() {
+	email := c.Announce.Email
+	if email == nil {
+		return
+	}
+	if _, _, err := net.SplitHostPort(email.SMTP); err != nil {
+		c.reject("announce.email.smtp", "this is not a server's address\nWrite host:port, such as smtp.example.org:587.")
+	}
+	c.mailAddress("announce.email.from", email.From)
+	c.required("announce.email.to", len(email.To) > 0, "to: [announce@example.org]")
+	for i, to := range email.To {
+		c.mailAddress(item("announce.email.to", i), to)
+	}
+}
+
+func (c *checker) mailAddress(path, value string) {
+	if _, err := mail.ParseAddress(value); err != nil {
+		c.reject(path, "%q is not a mail address\nWrite one such as releases@example.org.", value)
+	}
+}

@@ -1,0 +1,151 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+// A State is how one thing in the outside world compares with what it should be.
+type State string
+
+// The states, which also appear in JSON output.
+const (
+	OK        State = "ok"
+	Waiting   State = "waiting"   // on a person or another system; no write would help
+	Missing   State = "missing"   // a write creates it
+	Stale     State = "stale"     // a write may replace it: a pointer, or something not yet public
+	Different State = "different" // public, so never replaced
+)
+
+// A Finding is the state of one thing.
+type Finding struct {
+	Surface string `json:"surface"`
+	Subject string `json:"subject"`
+	State   State  `json:"state"`
+	Detail  string `json:"detail,omitempty"`
+}
+
+// Compare decides the state of a name that should resolve to want and resolves
+// to have, which is empty if the name is absent. A mismatch has the state onMismatch.
+func Compare(surface, subject, have, want string, onMismatch State) Finding {
+	switch have {
+	case want:
+		return Finding{surface, subject, OK, want}
+	case "":
+		return Finding{surface, subject, Missing, "should be " + want}
+	}
+	return Finding{surface, subject, onMismatch, "is " + have + ", should be " + want}
+}
+
+// Presence is the finding for something that only has to exist.
+func Presence(surface, subject string, present bool) Finding {
+	if present {
+		return Finding{surface, subject, OK, ""}
+	}
+	return Finding{surface, subject, Missing, ""}
+}
+
+// NeedsWrite reports whether a write would mend the finding.
+func (f Finding) NeedsWrite() bool { return f.State == Missing || f.State == Stale }
+
+// A Plan is what a [Look] saw, and the write that mends what is missing or stale.
+type Plan struct {
+	Findings []Finding
+	Write    func(context.Context) error
+}
+
+// Planned is a plan with one finding.
+func Planned(finding Finding, write func(context.Context) error) Plan {
+	return Plan{[]Finding{finding}, write}
+}
+
+// A Look reads part of the outside world and decides what it lacks. It writes
+// nothing, so verifying a release is making every look and no write.
+type Look func(context.Context) (Plan, error)
+
+// Conflicts returns a refusal for each finding that is [Different], or nil.
+func Conflicts(findings []Finding) error {
+	var all []error
+	for _, f := range findings {
+		if f.State == Different {
+			all = append(all, fault.Refused("%s %s %s\nWhat is published is never replaced. Undo the change if it was a mistake, or else release under a new version.",
+				f.Surface, f.Subject, f.Detail))
+		}
+	}
+	return errors.Join(all...)
+}
+
+// An Outcome is what the looks of [Settle] last saw before any write that landed.
+type Outcome []Finding
+
+// Written counts the things that had to be written.
+func (o Outcome) Written() int {
+	return len(slices.DeleteFunc(slices.Clone(o), func(f Finding) bool { return !f.NeedsWrite() }))
+}
+
+// atOnce bounds the looks and writes that one call has under way.
+const atOnce = 8
+
+// Settle makes each look and the write that it asks for. A retry starts from
+// the look, because a write whose reply was lost may have landed.
+func Settle(ctx context.Context, policy retry.Policy, looks ...Look) (Outcome, error) {
+	return each(ctx, looks, func(ctx context.Context, look Look) ([]Finding, error) {
+		var mended []Finding
+		err := policy.Do(ctx, func() error {
+			plan, err := look(ctx)
+			if err != nil {
+				return err
+			}
+			if mended == nil || needsWrite(plan) {
+				mended = plan.Findings
+			}
+			return carryOut(ctx, plan, look)
+		})
+		return mended, err
+	})
+}
+
+func needsWrite(plan Plan) bool { return slices.ContainsFunc(plan.Findings, Finding.NeedsWrite) }
+
+func carryOut(ctx context.Context, plan Plan, look Look) error {
+	if err := Conflicts(plan.Findings); err != nil || !needsWrite(plan) {
+		return err
+	}
+	err := plan.Write(ctx)
+	if err == nil || retry.IsTransient(err) || ctx.Err() != nil {
+		return err
+	}
+	// Servers refuse a write that another run has just made, each in its own words.
+	if again, lookErr := look(ctx); lookErr == nil && !needsWrite(again) {
+		return Conflicts(again.Findings)
+	}
+	return err
+}
+
+// Survey makes each look and no write.
+func Survey(ctx context.Context, policy retry.Policy, looks ...Look) ([]Finding, error) {
+	return each(ctx, looks, func(ctx context.Context, look Look) ([]Finding, error) {
+		plan, err := retry.Value(ctx, policy, func() (Plan, error) { return look(ctx) })
+		return plan.Findings, err
+	})
+}
+
+func each(ctx context.Context, looks []Look, do func(context.Context, Look) ([]Finding, error)) ([]Finding, error) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	found := make([][]Finding, len(looks))
+	for i, look := range looks {
+		group.Go(func() (err error) {
+			found[i], err = do(ctx, look)
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(found...), err
+}
