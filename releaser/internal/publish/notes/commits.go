@@ -1,0 +1,105 @@
+package notes
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+)
+
+// The groups of Conventional Commits, in the order in which they are listed.
+const (
+	breaking    = "Breaking changes"
+	features    = "Features"
+	fixes       = "Fixes"
+	performance = "Performance"
+	other       = "Other changes"
+)
+
+var (
+	conventional   = regexp.MustCompile(`^(?i)(feat|fix|perf|build|chore|ci|docs|refactor|revert|style|test)(?:\(([^()]+)\))?(!)?: +(\S.*)$`)
+	breakingFooter = regexp.MustCompile(`(?m)^BREAKING[ -]CHANGE: `)
+)
+
+// FromCommits lists the commits in the order given. If more than half of them
+// follow Conventional Commits, it groups them by type.
+func FromCommits(commits []git.LogEntry) string {
+	if len(commits) == 0 {
+		return "No changes since the previous release.\n"
+	}
+	var flat strings.Builder
+	groups := map[string][]string{}
+	following := 0
+	for _, commit := range commits {
+		group, summary, follows := classify(commit)
+		if follows {
+			following++
+		}
+		flat.WriteString(item(commit.ID, commit.Subject))
+		groups[group] = append(groups[group], item(commit.ID, summary))
+	}
+	if 2*following <= len(commits) {
+		return flat.String()
+	}
+	var sections []string
+	for _, group := range []string{breaking, features, fixes, performance, other} {
+		if items := groups[group]; items != nil {
+			sections = append(sections, "### "+group+"\n\n"+strings.Join(items, ""))
+		}
+	}
+	return strings.Join(sections, "\n")
+}
+
+// classify returns a commit's group, and its subject without what the group already says.
+func classify(commit git.LogEntry) (group, summary string, follows bool) {
+	parts := conventional.FindStringSubmatch(commit.Subject)
+	if parts == nil {
+		return other, commit.Subject, false
+	}
+	kind, scope, summary := strings.ToLower(parts[1]), parts[2], parts[4]
+	if scope != "" {
+		summary = scope + ": " + summary
+	}
+	switch {
+	case parts[3] != "" || breakingFooter.MatchString(commit.Body):
+		return breaking, summary, true
+	case kind == "feat":
+		return features, summary, true
+	case kind == "fix":
+		return fixes, summary, true
+	case kind == "perf":
+		return performance, summary, true
+	}
+	return other, commit.Subject, true
+}
+
+func item(id git.ID, subject string) string {
+	return fmt.Sprintf("- %s (%s)\n", escape(subject), id.Short())
+}
+
+var (
+	// A code span is the one place where GitHub leaves a mention alone; a backslash is not enough.
+	special     = regexp.MustCompile("(?:@[\\pL\\pN][\\pL\\pN/-]*)+|[\\\\`*_\\[\\]<>&~|$]")
+	blockMarker = regexp.MustCompile(`^(\d*)([-+#.)])`)
+)
+
+// escape returns Markdown that shows text as it is, on one line.
+func escape(text string) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+	})
+	text = special.ReplaceAllStringFunc(strings.Join(words, " "), func(match string) string {
+		switch match[0] {
+		case '@':
+			return "`" + match + "`"
+		case '`': // escaped by a backslash, it would join the backticks of a mention
+			return "&#96;"
+		case '<':
+			return "&lt;"
+		}
+		return `\` + match
+	})
+	return blockMarker.ReplaceAllString(text, `$1\$2`)
+}

@@ -1,0 +1,105 @@
+// Package notes writes a release's notes in Markdown: the changelog's section for
+// its tag, or a list of its commits.
+//
+// A changelog is the maintainers' own Markdown and is passed on as written.
+// Commit subjects are anybody's text and are escaped. Every function is pure.
+package notes
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/textfile"
+	"github.com/slipway/slipway/releaser/version"
+)
+
+// The limits of a changelog.
+const (
+	MaxChangelogSize = 32 << 20
+	MaxNesting       = 100 // of lists and quotations
+)
+
+// Section returns the part of a changelog under the heading that names the tag,
+// without that heading, and with the link definitions that it uses.
+//
+// A heading names the tag by its name or by its version, with or without a "v",
+// unless that spelling is a tag of another channel of the scheme. A section that
+// is missing or empty is a fault.Refused. File is for messages.
+func Section(file string, changelog []byte, tag version.Tag, scheme *version.Scheme) (string, error) {
+	if len(changelog) > MaxChangelogSize {
+		return "", textfile.TooLarge(file, MaxChangelogSize)
+	}
+	source, err := textfile.Decode(file, changelog)
+	if err != nil {
+		return "", err
+	}
+	if line := tooDeep(source); line > 0 {
+		return "", fault.Invalid("%s:%d: lists and quotations are nested more than %d deep\nFlatten them.", file, line, MaxNesting)
+	}
+	doc := parse(source)
+	headings := readHeadings(doc, scheme)
+	at := find(headings, tag, scheme)
+	if at < 0 {
+		return "", missing(file, doc, headings, tag)
+	}
+	from, to := headings[at].end, sectionEnd(doc, headings, at)
+	if !doc.hasContent(from, to) {
+		return "", fault.Refused("%s:%d: the section for %s is empty\nSay there what changed.", file, doc.line(headings[at].start), tag.Name)
+	}
+	return doc.excerpt(from, to), nil
+}
+
+// find returns the index of the heading that names the tag most plainly, or -1.
+func find(headings []heading, tag version.Tag, scheme *version.Scheme) int {
+	best, bestScore := -1, 0
+	for i, h := range headings {
+		if score := h.names(tag, scheme); score > bestScore {
+			best, bestScore = i, score
+		}
+	}
+	return best
+}
+
+// sectionEnd returns where the section under headings[at] ends: at the next
+// release of whatever level, or else at a heading that is not below its own.
+func sectionEnd(doc *document, headings []heading, at int) int {
+	own, rest := headings[at], headings[at+1:]
+	level := own.level
+	// Some generators put a patch release's "Bug Fixes" on the release's own level.
+	if len(rest) > 0 && rest[0].level == level && rest[0].word == "" && level > 2 && !doc.hasContent(own.end, rest[0].start) {
+		level--
+	}
+	end := slices.IndexFunc(rest, func(h heading) bool {
+		isAnotherRelease := h.word != "" && h.word != own.word
+		return h.level <= level || isAnotherRelease
+	})
+	if end < 0 {
+		return len(doc.source)
+	}
+	return rest[end].start
+}
+
+// missing reports a section that is not there, and the heading that was most
+// likely meant: the nearest in spelling, and of those the first.
+func missing(file string, doc *document, headings []heading, tag version.Tag) error {
+	var nearest *heading
+	least := 0
+	for i, h := range headings {
+		if h.word == "" {
+			continue
+		}
+		distance := min(levenshtein.ComputeDistance(h.word, tag.Name), levenshtein.ComputeDistance(h.word, tag.Version.String()))
+		if nearest == nil || distance < least {
+			nearest, least = &headings[i], distance
+		}
+	}
+	fix := "Add a section with the heading \"## " + tag.Name + "\" to the commit that is tagged."
+	if nearest == nil {
+		return fault.Refused("%s has no section for %s\n%s", file, tag.Name, fix)
+	}
+	return fault.Refused("%s has no section for %s; the nearest heading is %.80q on line %d\n%s",
+		file, tag.Name, strings.TrimSpace(nearest.text), doc.line(nearest.start), fix)
+}
