@@ -52,7 +52,8 @@ func Artifact(archive []byte, metadata json.RawMessage, source string) (v1.Image
 	return partial.CompressedToImage(a)
 }
 
-// Archive returns the chart archive that an OCI artifact holds.
+// Archive returns the chart archive that an OCI artifact holds. If the artifact is
+// remote, its errors need oci.Classify.
 func Archive(artifact v1.Image) ([]byte, error) {
 	manifest, err := artifact.Manifest()
 	if err != nil {

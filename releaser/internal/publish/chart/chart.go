@@ -19,8 +19,7 @@ import (
 	"os"
 	"path/filepath"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-
+	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/retry"
 )
@@ -51,24 +50,18 @@ type Dependency struct {
 // An Identity is the name and version under which a chart is published.
 type Identity struct{ Name, Version string }
 
-// A Registry reads the oci:// dependencies of charts.
-type Registry interface {
-	Image(ctx context.Context, ref string) (v1.Image, error)
-	Tags(ctx context.Context, repository string) ([]string, error)
-}
-
 // A Packager packages charts. It is safe for concurrent use. The zero Packager
 // handles every chart that has no dependency to download.
 type Packager struct {
 	// Packages lists all of the project's packages. A file:// dependency that is one
 	// of them is embedded as it is published: with its new version and values.
 	Packages []config.Package
-	// Transport reaches https:// repositories. If it is nil, they are refused.
+	// Transport, from httpx.New, reaches https:// repositories. If it is nil, they are refused.
 	Transport http.RoundTripper
 	// PlainHTTP lists the hosts besides loopback that may be reached without TLS.
 	PlainHTTP []string
 	// Registry reaches oci:// repositories. If it is nil, they are refused.
-	Registry Registry
+	Registry *oci.Client
 	Retry    retry.Policy
 	// Log, if set, hears warnings.
 	Log func(format string, args ...any)

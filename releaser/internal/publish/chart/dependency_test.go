@@ -104,7 +104,7 @@ func TestBadDependenciesAreExplained(t *testing.T) {
 		"helm repo add":                     on("@stable"),
 		"not an https://":                   on("s3://bucket"),
 		"holds a login":                     on("https://me:secret@charts.example"),
-		"without TLS":                       on("http://charts.example"),
+		"plainHTTP":                         on("http://charts.example"),
 		`"newest" is not a version`:         app(needs("name: db, version: newest")),
 		"a dependency is empty":             app("dependencies:\n-\n"),
 		"are both db 1.0.0, but differ": app(needs("name: db, repository: 'file://../db'", "name: db, alias: b, repository: 'file://../fork'")).

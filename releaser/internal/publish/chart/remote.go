@@ -2,26 +2,21 @@ package chart
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/retry"
-	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
-const (
-	vendorHint   = "commit the chart's archive under charts/"
-	maxRedirects = 10
-)
+const vendorHint = "commit the chart's archive under charts/"
 
 // checkRepository refuses, without the network, a dependency that cannot be downloaded.
 func (p Packager) checkRepository(n need) error {
@@ -35,17 +30,10 @@ func (p Packager) checkRepository(n need) error {
 		return fault.Invalid("its repository is not an https://, oci:// or file:// URL\nCorrect it, or %s.", vendorHint)
 	case u.User != nil:
 		return fault.Invalid("its repository's URL holds a login, which the chart would publish\nRemove the login, and %s.", vendorHint)
-	}
-	return p.checkTLS(u)
-}
-
-func (p Packager) checkTLS(u *url.URL) error {
-	address, _ := netip.ParseAddr(u.Hostname())
-	loopback := address.IsLoopback() || u.Hostname() == "localhost"
-	if u.Scheme != "http" || loopback || slices.Contains(p.PlainHTTP, u.Host) || slices.Contains(p.PlainHTTP, u.Hostname()) {
+	case u.Scheme == "oci":
 		return nil
 	}
-	return fault.Invalid("%s would be read without TLS\nUse https://, or list the host under plainHTTP.", u.Host)
+	return httpx.CheckURL(u, p.PlainHTTP)
 }
 
 // withoutLogin returns a URL less what may be secret in it.
@@ -54,8 +42,7 @@ func withoutLogin(address string) string {
 	if err != nil || u.User == nil && u.RawQuery == "" {
 		return address
 	}
-	u.User, u.RawQuery = nil, ""
-	return u.String()
+	return httpx.Redact(u)
 }
 
 // A downloader fetches the dependencies of one package.
@@ -71,6 +58,9 @@ func (d *downloader) chart(ctx context.Context, n need) (*tree, error) {
 		download = d.fromRegistry
 	}
 	archive, err := retry.Value(ctx, d.Retry, func() ([]byte, error) { return download(ctx, n) })
+	if errors.Is(err, httpx.ErrNotFound) || errors.Is(err, oci.ErrNotFound) {
+		return nil, fault.Invalid("%w\nCheck the dependency's repository, name and version.", err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -91,16 +81,9 @@ func (d *downloader) fromRegistry(ctx context.Context, n need) ([]byte, error) {
 	repository := strings.TrimSuffix(strings.TrimPrefix(n.repository, "oci://"), "/") + "/" + n.name
 	version := strings.TrimLeft(n.wanted(), "= ")
 	if !isExact(version) {
-		tags, err := d.Registry.Tags(ctx, repository)
+		versions, err := d.registryVersions(ctx, repository)
 		if err != nil {
 			return nil, err
-		}
-		var versions []string
-		for _, tag := range slices.Sorted(slices.Values(tags)) {
-			// Floating tags such as 1.2 name no version of their own.
-			if version := strings.ReplaceAll(tag, "_", "+"); isExact(version) {
-				versions = append(versions, version)
-			}
 		}
 		var ok bool
 		if version, ok = n.best(versions); !ok {
@@ -111,7 +94,27 @@ func (d *downloader) fromRegistry(ctx context.Context, n need) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Archive(artifact)
+	archive, err := Archive(artifact)
+	return archive, oci.Classify(err)
+}
+
+func (d *downloader) registryVersions(ctx context.Context, repository string) ([]string, error) {
+	name, err := d.Registry.Repository(repository)
+	if err != nil {
+		return nil, err
+	}
+	tags, err := remote.List(name, d.Registry.Options(ctx)...)
+	if err != nil {
+		return nil, oci.Classify(err)
+	}
+	var versions []string
+	for _, tag := range slices.Sorted(slices.Values(tags)) {
+		// Floating tags such as 1.2 name no version of their own.
+		if version := strings.ReplaceAll(tag, "_", "+"); isExact(version) {
+			versions = append(versions, version)
+		}
+	}
+	return versions, nil
 }
 
 func (d *downloader) fromIndex(ctx context.Context, n need) ([]byte, error) {
@@ -136,9 +139,9 @@ func (d *downloader) fromIndex(ctx context.Context, n need) ([]byte, error) {
 	if err != nil {
 		return nil, fault.Invalid("%s has a malformed URL for version %s\nTell the repository's owner, or %s.", index.name, version, vendorHint)
 	}
-	archive, err := d.get(ctx, address, MaxChartSize)
+	archive, err := httpx.Get(ctx, verbatim{d.Transport}, address.String(), MaxChartSize)
 	if err == nil && entry.Digest != "" && entry.Digest != sum(archive) {
-		return nil, fault.Refused("%s is sha256:%s, but its index says sha256:%s\nTell the repository's owner, or %s.", withoutLogin(address.String()), sum(archive), entry.Digest, vendorHint)
+		return nil, fault.Refused("%s is sha256:%s, but its index says sha256:%s\nTell the repository's owner, or %s.", httpx.Redact(address), sum(archive), entry.Digest, vendorHint)
 	}
 	return archive, err
 }
@@ -147,11 +150,11 @@ func (d *downloader) index(ctx context.Context, address *url.URL) (*Index, error
 	if index, ok := d.indexes[address.String()]; ok {
 		return index, nil
 	}
-	data, err := d.get(ctx, address, MaxIndexSize)
+	data, err := httpx.Get(ctx, d.Transport, address.String(), MaxIndexSize)
 	if err != nil {
 		return nil, err
 	}
-	index, err := ParseIndex(withoutLogin(address.String()), data)
+	index, err := ParseIndex(httpx.Redact(address), data)
 	if err == nil {
 		d.indexes[address.String()] = index
 	}
@@ -170,53 +173,13 @@ func (x *Index) downloadable(name string) []string {
 	return versions
 }
 
-func (d *downloader) get(ctx context.Context, address *url.URL, limit int64) ([]byte, error) {
-	if err := d.checkTLS(address); err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
-	if err != nil {
-		return nil, err
-	}
-	// Some servers label an archive as gzip-encoded, and Go would then unpack it.
-	if limit == MaxChartSize {
-		request.Header.Set("Accept-Encoding", "identity")
-	}
-	name := withoutLogin(address.String())
-	client := http.Client{Transport: d.Transport, CheckRedirect: d.checkRedirect}
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, passing(fmt.Errorf("reading %s: %w", name, errors.Unwrap(err)))
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, statusError(name, response)
-	}
-	data, err := textfile.ReadAll(name, response.Body, limit)
-	return data, passing(err)
-}
+// verbatim keeps Go from unpacking an archive that a server labels as gzip-encoded.
+type verbatim struct{ http.RoundTripper }
 
-func (d *downloader) checkRedirect(next *http.Request, earlier []*http.Request) error {
-	if len(earlier) > maxRedirects {
-		return fault.Invalid("it redirects more than %d times\nCheck the repository's URL.", maxRedirects)
-	}
-	return d.checkTLS(next.URL)
-}
-
-// passing marks a network error as worth another try.
-func passing(err error) error {
-	if errors.Is(err, fault.ErrInvalid) || errors.As(err, new(*tls.CertificateVerificationError)) {
-		return err
-	}
-	return retry.Transient(err)
-}
-
-func statusError(name string, response *http.Response) error {
-	if code := response.StatusCode; code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout {
-		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-		return retry.After(time.Duration(seconds)*time.Second, fmt.Errorf("%s answered %s", name, response.Status))
-	}
-	return fault.Invalid("%s answered %s\nCheck the repository's URL. If it needs a login, %s.", name, response.Status, vendorHint)
+func (v verbatim) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("Accept-Encoding", "identity")
+	return v.RoundTripper.RoundTrip(request)
 }
 
 func offline(n need) error {

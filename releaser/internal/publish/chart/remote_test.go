@@ -2,7 +2,6 @@ package chart
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"io"
 	"log"
@@ -13,15 +12,14 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/crane"
 	"github.com/google/go-containerregistry/pkg/registry"
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/retry"
 )
 
@@ -76,27 +74,20 @@ func (r *repository) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 func newRegistry(t *testing.T, charts ...Chart) string {
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	t.Cleanup(server.Close)
-	host := server.Listener.Addr().String()
+	host, client := server.Listener.Addr().String(), &oci.Client{}
 	for _, c := range charts {
 		artifact, err := Artifact(bytesOf(t, c.Path), c.Metadata, "")
 		check(t, err)
-		check(t, crane.Push(artifact, host+"/charts/"+c.Name+":"+Tag(c.Version), crane.WithAuth(authn.Anonymous)))
+		manifest, err := artifact.Digest()
+		check(t, err)
+		check(t, client.Push(t.Context(), host+"/charts/"+c.Name, artifact))
+		check(t, client.Tag(t.Context(), host+"/charts/"+c.Name, manifest.String(), Tag(c.Version)))
 	}
 	return host
 }
 
-type craneRegistry struct{}
-
-func (craneRegistry) Image(ctx context.Context, ref string) (v1.Image, error) {
-	return crane.Pull(ref, crane.WithContext(ctx), crane.WithAuth(authn.Anonymous))
-}
-
-func (craneRegistry) Tags(ctx context.Context, repository string) ([]string, error) {
-	return crane.ListTags(repository, crane.WithContext(ctx), crane.WithAuth(authn.Anonymous))
-}
-
 func online(log *strings.Builder) Packager {
-	return Packager{Transport: http.DefaultTransport, Registry: craneRegistry{}, Retry: retry.Policy{Tries: 3}, Log: logTo(log)}
+	return Packager{Transport: httpx.New(httpx.Options{}), Registry: &oci.Client{}, Retry: retry.Policy{Tries: 3}, Log: logTo(log)}
 }
 
 func needingDB(versions, repository string) project {
@@ -119,6 +110,8 @@ func TestDownloadsPickTheHighestVersionInRange(t *testing.T) {
 		}
 		_, err := needingDB("^3.0.0", repository).try(t, online(new(strings.Builder)), appPackage())
 		wantError(t, err, fault.ErrInvalid, "has no version in ^3.0.0")
+		_, err = needingDB("3.0.0", repository).try(t, online(new(strings.Builder)), appPackage())
+		wantError(t, err, fault.ErrInvalid, "dependency db", "3.0.0")
 	}
 }
 
@@ -151,7 +144,7 @@ func TestRepositoryFaults(t *testing.T) {
 	if err := try(func(r *repository) { r.failures = 3 }); fault.ExitStatus(err) != fault.ExitFailed {
 		t.Errorf("got %v", err)
 	}
-	wantError(t, try(func(r *repository) { delete(r.files, db.File) }), fault.ErrInvalid, "404")
+	wantError(t, try(func(r *repository) { delete(r.files, db.File) }), fault.ErrInvalid, "db-1.0.0.tgz: not found")
 	wantError(t, try(func(r *repository) { r.files[db.File] = []byte("other") }), fault.ErrRefused, "its index says sha256:"+db.SHA256)
 	wantError(t, try(func(r *repository) {
 		r.files[db.File] = bytesOf(t, published(t, "db", "2.0.0").Path)
