@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -46,12 +47,22 @@ func Classify(err error) error {
 		return retry.Transient(err)
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return classified{fault.Invalid("%w\nCheck the repository's name, and log in to its registry (docker login) as a user who has access.", err), ErrDenied}
-	case status == http.StatusNotFound:
+	case status == http.StatusNotFound && aboutContent(answer.Request):
 		return classified{err, ErrNotFound}
 	case hasCode(answer, transport.TagInvalidErrorCode):
 		return classified{error: fault.Refused("%w\nIf the repository's tags are immutable, exempt those that must move: floating tags and signatures.", err)}
 	}
 	return classified{error: err}
+}
+
+var contentPath = regexp.MustCompile(`^/v2/.+/(manifests|blobs|tags|referrers)/`)
+
+// aboutContent tells a repository's 404 from that of a token service, or of a host that is no registry.
+func aboutContent(r *http.Request) bool {
+	for r != nil && r.Response != nil {
+		r = r.Response.Request // back along the redirects
+	}
+	return r != nil && contentPath.MatchString(r.URL.Path)
 }
 
 func hasCode(answer *transport.Error, codes ...transport.ErrorCode) bool {
