@@ -1,0 +1,108 @@
+// Package gobuild compiles Go programs reproducibly.
+//
+// A binary depends on the source tree, the toolchain and its [Target] alone. Of
+// the user's Go settings only those apply that say where modules, toolchains and
+// caches are. Paths are trimmed, so Go's build cache hits wherever the tree lies.
+package gobuild
+
+import (
+	"context"
+	"crypto/sha256"
+	"debug/buildinfo"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+)
+
+// A Builder compiles programs of one source tree. It is safe for concurrent use.
+type Builder struct {
+	source string
+	env    []string
+}
+
+// New returns a Builder for the tree at source. Env is the user's environment.
+func New(source string, env []string) (*Builder, error) {
+	root, err := filepath.Abs(source)
+	if err == nil {
+		root, err = filepath.EvalSymlinks(root)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening the source: %w", err)
+	}
+	if env, err = neutralEnv(env); err != nil {
+		return nil, err
+	}
+	return &Builder{source: root, env: env}, nil
+}
+
+// A Binary is a linked program.
+type Binary struct {
+	Path   string
+	SHA256 string // hex
+	// Info is nil for WebAssembly, from which Go cannot read it back.
+	Info *debug.BuildInfo
+}
+
+// Build links t into the file out, an absolute path. Whatever the source or the
+// target is to blame for is a [fault.Invalid]; a failed download is not.
+func (b *Builder) Build(ctx context.Context, t Target, out string) (*Binary, error) {
+	flags, err := t.buildFlags()
+	if err != nil {
+		return nil, err
+	}
+	p, err := b.locate(t.Main)
+	if err != nil {
+		return nil, err
+	}
+	elsewhere, err := p.checkStamps(t.Stamps)
+	if err != nil {
+		return nil, err
+	}
+	args := append(append([]string{"build"}, flags...), "-o", out, p.relative())
+	if _, err := b.run(ctx, p, t, args...); err != nil {
+		return nil, err
+	}
+	if err := b.checkForeignStamps(ctx, p, t, elsewhere); err != nil {
+		return nil, err
+	}
+	return describe(out, t)
+}
+
+// CheckMain reports, without running Go, whether the folder main holds a main
+// package of a module in the tree.
+func (b *Builder) CheckMain(main string) error {
+	_, err := b.locate(main)
+	return err
+}
+
+// CheckStamps reports, without running Go, the stamps of t that cannot take
+// effect. Those that name a package of another module are left to [Builder.Build].
+func (b *Builder) CheckStamps(t Target) error {
+	p, err := b.locate(t.Main)
+	if err == nil {
+		_, err = p.checkStamps(t.Stamps)
+	}
+	return err
+}
+
+func describe(path string, t Target) (*Binary, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	sum := sha256.New()
+	if _, err := io.Copy(sum, f); err != nil {
+		return nil, err
+	}
+	binary := &Binary{Path: path, SHA256: hex.EncodeToString(sum.Sum(nil))}
+	if _, arch, _ := t.Platform.Split(); arch != "wasm" {
+		if binary.Info, err = buildinfo.Read(f); err != nil {
+			return nil, fmt.Errorf("reading the build information of %s: %w", t.Main, err)
+		}
+	}
+	return binary, nil
+}
