@@ -1,0 +1,71 @@
+package sbom
+
+import (
+	"runtime/debug"
+	"strings"
+
+	"github.com/spdx/tools-golang/spdx/v2/common"
+	spdx "github.com/spdx/tools-golang/spdx/v2/v2_3"
+)
+
+func (d *document) addBinaries(holder common.ElementID, binaries []Binary) {
+	for _, binary := range binaries {
+		pkg := &spdx.Package{
+			PackageName: binary.Name, PackageVersion: d.release.Tag,
+			PackageChecksums: checksum(binary.SHA256), PrimaryPackagePurpose: "APPLICATION",
+		}
+		if binary.Info == nil {
+			pkg.PackageComment = "Its modules are unknown: Go cannot read them from this kind of binary."
+		}
+		id := d.add(pkg)
+		d.relate(holder, common.TypeRelationshipContains, id)
+		if binary.Info != nil {
+			d.addModules(id, binary.Info)
+		}
+	}
+}
+
+func (d *document) addModules(binary common.ElementID, info *debug.BuildInfo) {
+	d.relate(binary, common.TypeRelationshipGeneratedFrom, d.add(d.modulePackage(&info.Main)))
+	d.relate(binary, common.TypeRelationshipDependsOn, d.add(standardLibrary(info.GoVersion)))
+	for _, module := range info.Deps {
+		d.relate(binary, common.TypeRelationshipDependsOn, d.add(d.modulePackage(module)))
+	}
+}
+
+// modulePackage names the code that was linked, which for a replaced module is
+// the replacement. Code from this repository has the release's version.
+func (d *document) modulePackage(module *debug.Module) *spdx.Package {
+	linked, comment := *module, ""
+	if by := module.Replace; by != nil && isLocal(by) {
+		linked.Version, linked.Sum, comment = "", "", "Replaced by the folder "+by.Path+"."
+	} else if by != nil {
+		linked, comment = *by, "Replaces "+module.Path+" "+module.Version+"."
+	}
+	if isLocal(&linked) {
+		linked.Version = d.release.Tag
+	}
+	pkg := &spdx.Package{
+		PackageName: linked.Path, PackageVersion: linked.Version, PackageComment: comment,
+		PackageExternalReferences: purl("golang", linked.Path, linked.Version, nil),
+		PrimaryPackagePurpose:     "LIBRARY",
+	}
+	// A module's sum covers a listing and not a file, so it is no SPDX checksum.
+	if linked.Sum != "" {
+		pkg.PackageSourceInfo = "go.sum: " + linked.Sum
+	}
+	return pkg
+}
+
+func isLocal(module *debug.Module) bool { return module.Version == "" || module.Version == "(devel)" }
+
+// standardLibrary is named as vulnerability scanners expect it.
+func standardLibrary(goVersion string) *spdx.Package {
+	// Experiments follow the version, after a space or a dash.
+	version, _, _ := strings.Cut(strings.Replace(goVersion, "-X:", " X:", 1), " X:")
+	return &spdx.Package{
+		PackageName: "stdlib", PackageVersion: version,
+		PackageExternalReferences: purl("golang", "stdlib", strings.TrimPrefix(version, "go"), nil),
+		PrimaryPackagePurpose:     "LIBRARY",
+	}
+}
