@@ -1,0 +1,145 @@
+package build
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/sbom"
+)
+
+// GitHub's limits on a release.
+const (
+	MaxAssets     = 1000
+	MaxAssetSize  = 2<<30 - 1
+	MaxNameLength = 255
+)
+
+// keptName matches the names that GitHub does not rewrite.
+var keptName = regexp.MustCompile(`^[\w+@-]+(\.[\w+@-]+)*$`)
+
+// assetNames holds the names in use, in lower case: neither GitHub nor the file
+// systems of macOS and Windows tell case apart.
+type assetNames map[string]assetName
+
+type assetName struct {
+	name, owner string
+	later       bool // written when the release is sealed
+}
+
+func newAssetNames() assetNames {
+	names := assetNames{ChecksumsName: {name: ChecksumsName, owner: "the checksums"}}
+	for name, owner := range map[string]string{
+		ChecksumsName + SignatureSuffix: "the checksums' signature",
+		RecordName:                      "the release's record",
+		RecordName + SignatureSuffix:    "the record's signature",
+	} {
+		names[name] = assetName{name: name, owner: owner, later: true}
+	}
+	return names
+}
+
+func (n assetNames) claim(name, owner string) error {
+	if !keptName.MatchString(name) || len(name) > MaxNameLength {
+		return fault.Invalid("GitHub would not keep the asset name %q\nUse up to %d letters, digits and -_+@, with single dots between them.", name, MaxNameLength)
+	}
+	if other, taken := n[strings.ToLower(name)]; taken {
+		return fault.Invalid("the asset name %s is already that of %s\nMake the names differ in more than case, as with {{ .OS }}-{{ .Arch }}{{ .Variant }}.", name, other.owner)
+	}
+	n[strings.ToLower(name)] = assetName{name: name, owner: owner}
+	return nil
+}
+
+func (n assetNames) sorted() []string {
+	var names []string
+	for _, claimed := range n {
+		if !claimed.later {
+			names = append(names, claimed.name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+var notInName = regexp.MustCompile(`[^\w+@.-]`)
+
+// sbomName is <subject>-<tag><kind>.spdx.json. A tag may hold slashes.
+func sbomName(subject, tag, kind string) string {
+	return notInName.ReplaceAllString(subject+"-"+tag, "-") + kind + ".spdx.json"
+}
+
+// writeAsset creates the asset called name from what write produces.
+func (r *run) writeAsset(name string, kind Kind, write func(io.Writer) error) (Asset, error) {
+	asset := Asset{Name: name, Path: r.assetPath(name), Kind: kind, ContentType: contentType(name, kind)}
+	f, err := os.Create(asset.Path)
+	if err != nil {
+		return Asset{}, err
+	}
+	sum := sha256.New()
+	err = write(io.MultiWriter(f, sum))
+	size, seekErr := f.Seek(0, io.SeekCurrent)
+	if err := errors.Join(err, seekErr, f.Close()); err != nil {
+		return Asset{}, err
+	}
+	asset.Size, asset.SHA256 = size, hex.EncodeToString(sum.Sum(nil))
+	return asset, r.keep(asset)
+}
+
+func (r *run) writeBytes(name string, kind Kind, data []byte) (Asset, error) {
+	return r.writeAsset(name, kind, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// keep adds a finished asset to the result.
+func (r *run) keep(asset Asset) error {
+	if asset.Size == 0 && asset.Kind != KindChecksums || asset.Size > MaxAssetSize {
+		return fault.Invalid("%s has %d bytes, and GitHub takes neither an empty asset nor one of 2 GiB\nLeave it out, or change what it holds.", asset.Name, asset.Size)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	i, _ := slices.BinarySearchFunc(r.result.Assets, asset.Name, func(a Asset, name string) int { return strings.Compare(a.Name, name) })
+	r.result.Assets = slices.Insert(r.result.Assets, i, asset)
+	return nil
+}
+
+func (r *run) assetPath(name string) string { return filepath.Join(r.Dist, "assets", name) }
+
+func (r *run) writeChecksums() error {
+	var list []byte
+	for _, asset := range r.result.Assets {
+		list = fmt.Appendf(list, "%s  %s\n", asset.SHA256, asset.Name)
+	}
+	_, err := r.writeBytes(ChecksumsName, KindChecksums, list)
+	return err
+}
+
+// contentType does not ask package mime, whose answers differ between machines.
+func contentType(name string, kind Kind) string {
+	if kind == KindSBOM {
+		return sbom.MediaType
+	}
+	switch strings.ToLower(path.Ext(name)) {
+	case ".gz", ".tgz":
+		return "application/gzip"
+	case ".zip":
+		return "application/zip"
+	case ".json":
+		return "application/json"
+	case ".yaml", ".yml":
+		return "application/yaml"
+	case ".txt", ".md", ".sh":
+		return "text/plain"
+	}
+	return "application/octet-stream"
+}

@@ -1,0 +1,77 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/publish/archive"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/gobuild"
+	"github.com/slipway/slipway/releaser/internal/publish/sbom"
+)
+
+// maxCompilers bounds the go commands that run at once. Each uses every core to
+// compile; several are run only because linking does not, and it takes much memory.
+const maxCompilers = 4
+
+// linkBinaries works on platforms side by side, and on the binaries of one in turn.
+// Two go commands would each compile the packages that the cache still lacks.
+func (r *run) linkBinaries(ctx context.Context) error {
+	if len(r.plan.targets) == 0 {
+		return nil
+	}
+	builder, err := gobuild.New(r.Source, r.Env)
+	if err != nil {
+		return err
+	}
+	var platforms []config.Platform
+	for _, t := range r.plan.targets {
+		if platform := gobuild.Canonical(t.Platform); !slices.Contains(platforms, platform) {
+			platforms = append(platforms, platform)
+		}
+	}
+	var jobs []job
+	for _, platform := range platforms {
+		jobs = append(jobs, func(ctx context.Context) error { return r.linkPlatform(ctx, builder, platform) })
+	}
+	return runJobs(ctx, min(cores(), maxCompilers), jobs...)
+}
+
+func (r *run) linkPlatform(ctx context.Context, builder *gobuild.Builder, platform config.Platform) error {
+	for i, t := range r.plan.targets {
+		if gobuild.Canonical(t.Platform) != platform {
+			continue
+		}
+		linked, err := builder.Build(ctx, t.Target, filepath.Join(r.Temp, "binary-"+strconv.Itoa(i)))
+		if err != nil {
+			return r.locate(t.at, fmt.Errorf("%s for %s: %w", t.name, t.Platform, err))
+		}
+		t.linked, t.content = linked, archive.Share(linked.Path)
+		r.log("binary %s for %s", t.name, t.Platform)
+	}
+	return nil
+}
+
+// goVersion lists the toolchains used. Modules may ask for different ones.
+func (p *plan) goVersion() string {
+	var versions []string
+	for _, t := range p.targets {
+		if t.linked.Info != nil {
+			versions = append(versions, t.linked.Info.GoVersion)
+		}
+	}
+	slices.Sort(versions)
+	return strings.Join(slices.Compact(versions), ", ")
+}
+
+func describeBinaries(targets []*target) []sbom.Binary {
+	var binaries []sbom.Binary
+	for _, t := range targets {
+		binaries = append(binaries, sbom.Binary{Name: t.name, SHA256: t.linked.SHA256, Info: t.linked.Info})
+	}
+	return binaries
+}

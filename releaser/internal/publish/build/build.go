@@ -1,0 +1,118 @@
+// Package build turns an exported commit into everything that a release ships.
+//
+// [Plan] names the results from the configuration alone, [Check] compares the
+// configuration with a source folder, and [Run] makes them. Run writes nowhere
+// but in the folders of its [Request] and Go's caches, and the same commit,
+// toolchain and pinned inputs give the same bytes.
+package build
+
+import (
+	"io"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/slipway/slipway/releaser/internal/publish/chart"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/image"
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+// The names of assets that every release has. Run writes the first.
+const (
+	ChecksumsName = "checksums.txt"
+	RecordName    = "release.json"
+	// SignatureSuffix turns either name into that of its signature.
+	SignatureSuffix = ".sig"
+)
+
+// A Request is the input of [Run].
+type Request struct {
+	Config *config.Config
+	Vars   config.Vars // without Images
+	// SourceURL is the repository's page, such as https://github.com/owner/name.
+	SourceURL string
+
+	// Source holds the exported commit. Hooks may change it.
+	Source string
+	// Dist receives assets/, images/ and sboms/. It exists, and holds none of them.
+	Dist string
+	// Temp is for scratch files. The Result does not depend on it.
+	Temp string
+
+	// Env is the environment of hooks and compilers, already free of credentials.
+	Env []string
+	// Bases reads named base images, as the Get method of an OCI client does.
+	// It may be nil if no image names one.
+	Bases image.Fetch
+	// Charts packages the charts. Run fills in its Packages.
+	Charts chart.Packager
+	Retry  retry.Policy // for Bases
+
+	// Log, if set, gets a line for each thing built. Calls do not overlap.
+	Log func(string)
+	// Output, if set, gets what hooks print.
+	Output io.Writer
+}
+
+// A Result is what [Run] built.
+type Result struct {
+	Vars      config.Vars // the request's, with Images
+	GoVersion string      // such as go1.26.8; empty if no binary was built
+	Assets    []Asset     // sorted by name
+	Images    []Image     // in the order of the configuration
+	Charts    []Chart     // likewise
+}
+
+// A Kind says what an [Asset] is.
+type Kind string
+
+// The kinds of assets.
+const (
+	KindDownload  Kind = "download"
+	KindChart     Kind = "chart"
+	KindSBOM      Kind = "sbom"
+	KindChecksums Kind = "checksums"
+)
+
+// An Asset is a file of the GitHub release.
+type Asset struct {
+	Name        string
+	Path        string // Dist/assets/Name
+	Kind        Kind
+	Size        int64
+	SHA256      string // hex, with no prefix
+	ContentType string
+}
+
+// An Image is a built image.
+type Image struct {
+	Name         string
+	Repositories []string
+	PullAs       string
+	Tag          string
+	Digest       string // of the index, as sha256:hex
+	Platforms    []config.Platform
+	// Layout is the OCI layout Dist/images/Name. Its index.json lists Index alone.
+	Layout string
+	Index  v1.ImageIndex // read from Layout
+	SBOM   string        // the path of its SPDX document, which is an asset too
+	Base   string        // reference@digest; empty for the built-in base and scratch
+}
+
+// A Chart is a packaged chart.
+type Chart struct {
+	chart.Chart // its Path is that of the asset
+	Package     config.Package
+	SBOM        string // the path of its SPDX document, which is no asset
+}
+
+// Planned names what [Run] will build.
+type Planned struct {
+	// Assets lists downloads, SBOMs and the checksums, sorted. The names of
+	// chart archives depend on Chart.yaml, so only Run knows them.
+	Assets []string
+	// ImageTags holds each image's version tag, by the image's name.
+	ImageTags map[string]string
+	// Images stands in for [config.Vars.Images] before the build. Its digests are zeros.
+	Images map[string]config.ImageRef
+}

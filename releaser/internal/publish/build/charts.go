@@ -1,0 +1,78 @@
+package build
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/publish/archive"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/sbom"
+)
+
+// packageChart packages chart i aside, since its archive's name is known only
+// afterwards and may be that of another asset.
+func (r *run) packageChart(ctx context.Context, i int) (Chart, error) {
+	pkg, at := r.Config.Charts.Packages[i], item("charts.packages", i)
+	packager := r.Charts
+	packager.Packages = r.Config.Charts.Packages
+	packaged, err := packager.Package(ctx, r.Source, filepath.Join(r.Temp, "chart-"+strconv.Itoa(i)), pkg, r.result.Vars)
+	if err != nil {
+		return Chart{}, r.locate(at, err)
+	}
+	r.mu.Lock()
+	err = r.plan.names.claim(packaged.File, "the chart of package "+pkg.Name)
+	r.mu.Unlock()
+	if err != nil {
+		return Chart{}, r.locate(at, err)
+	}
+	asset, err := r.writeAsset(packaged.File, KindChart, func(w io.Writer) error { return copyEntry(w, archive.Entry{Path: packaged.Path}) })
+	if err != nil {
+		return Chart{}, err
+	}
+	packaged.Path = asset.Path
+	result := Chart{Chart: packaged, Package: pkg, SBOM: filepath.Join(r.Dist, "sboms", strings.TrimSuffix(packaged.File, ".tgz")+".spdx.json")}
+	r.log("chart %s", packaged.File)
+	return result, r.writeChartSBOM(result)
+}
+
+func (r *run) writeChartSBOM(c Chart) error {
+	subject := sbom.Chart{Name: c.Name, Version: c.Version, SHA256: c.SHA256}
+	for _, d := range c.Dependencies {
+		subject.Dependencies = append(subject.Dependencies, sbom.Chart{Name: d.Name, Version: d.Version, Repository: d.Repository})
+	}
+	for _, img := range r.result.Images {
+		if namesImage(c.Package, r.result.Vars, img) {
+			subject.Images = append(subject.Images, sbom.Image{Repository: img.PullAs, Tag: img.Tag, Digest: img.Digest})
+		}
+	}
+	document, err := r.release().Chart(subject)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(c.SBOM), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(c.SBOM, document, 0o644)
+}
+
+// namesImage reports whether anything that pkg writes into its values comes from img.
+func namesImage(pkg config.Package, vars config.Vars, img Image) bool {
+	var written []config.Template
+	for _, value := range pkg.Values {
+		written = append(written, value.Text)
+	}
+	for _, value := range pkg.Replace {
+		written = append(written, value)
+	}
+	for _, t := range written {
+		// Packaging has expanded the same templates, so none fails here.
+		if text, _ := vars.Expand(t); text == img.PullAs || strings.Contains(text, img.Digest) {
+			return true
+		}
+	}
+	return false
+}

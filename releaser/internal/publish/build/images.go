@@ -1,0 +1,206 @@
+package build
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/archive"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/gobuild"
+	"github.com/slipway/slipway/releaser/internal/publish/image"
+	"github.com/slipway/slipway/releaser/internal/publish/sbom"
+)
+
+type plannedImage struct {
+	config.Image
+	at, sbomName string
+	spec         image.Spec // without members
+	members      []plannedMember
+}
+
+type plannedMember struct {
+	settings image.Member // without binaries and files
+	binaries []*target    // in the order of the configuration
+	files    []selection
+}
+
+func (p *plan) planImage(i int) {
+	img := plannedImage{Image: p.cfg.Images[i], at: item("images", i)}
+	img.spec = image.Spec{Tag: p.imageTag(img), Time: p.vars.Time, Annotations: p.annotations(img, p.vars)}
+	seen := map[config.Platform]config.Platform{}
+	for _, platform := range img.Platforms {
+		p.add(img.at+".platforms", gobuild.ValidateVariant(platform))
+		if os, _, _ := platform.Split(); os != "linux" {
+			p.reject(img.at+".platforms", "images are built for linux alone, not for %s\nTake it out of platforms.", platform)
+		}
+		if same, ok := seen[gobuild.Canonical(platform)]; ok {
+			p.reject(img.at+".platforms", "%s and %s are one platform\nRemove one of them.", same, platform)
+		}
+		seen[gobuild.Canonical(platform)] = platform
+		img.members = append(img.members, p.planMember(img, platform))
+	}
+	img.sbomName = sbomName(img.Name, p.vars.Tag, ".image")
+	p.add(img.at+".name", p.names.claim(img.sbomName, "the SBOM of "+img.at))
+	p.images = append(p.images, img)
+}
+
+var tagSyntax = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+
+func (p *plan) imageTag(img plannedImage) string {
+	tag, err := p.vars.Expand(img.Tag)
+	if !p.add(img.at+".tag", err) {
+		return ""
+	}
+	tag = strings.ReplaceAll(tag, "+", "_")
+	if !tagSyntax.MatchString(tag) {
+		p.reject(img.at+".tag", "%q is not an image tag\nSet tag to up to 128 letters, digits and _.- such as \"{{ .Version }}\".", tag)
+	}
+	for _, earlier := range p.images {
+		for _, repository := range img.Repositories {
+			if earlier.spec.Tag == tag && slices.Contains(earlier.Repositories, repository) {
+				p.reject(img.at+".tag", "%s:%s is already the image %s\nGive one of them another tag or repository.", repository, tag, earlier.Name)
+			}
+		}
+	}
+	return tag
+}
+
+// annotations lays the image's own over the standard ones. The source is added by [Run].
+func (p *plan) annotations(img plannedImage, vars config.Vars) map[string]string {
+	all := map[string]string{
+		image.AnnotationPrefix + "title":    img.Name,
+		image.AnnotationPrefix + "version":  vars.Tag,
+		image.AnnotationPrefix + "revision": vars.Commit,
+		image.AnnotationPrefix + "created":  vars.Date(),
+	}
+	for _, pair := range p.pairs(img.at+".annotations", img.Annotations, vars) {
+		name, value, _ := strings.Cut(pair, "=")
+		all[name] = value
+	}
+	return all
+}
+
+func (p *plan) planMember(img plannedImage, platform config.Platform) plannedMember {
+	at, vars := img.at, p.vars.On(platform)
+	m := plannedMember{files: p.selections(at+".files", img.Files, vars), settings: image.Member{
+		Platform: platform, User: img.User, Workdir: img.Workdir,
+		Entrypoint:  p.list(at+".entrypoint", img.Entrypoint, vars),
+		Args:        p.list(at+".args", img.Args, vars),
+		Env:         p.pairs(at+".env", img.Env, vars),
+		Annotations: p.annotations(img, vars),
+	}}
+	for i, text := range img.Ports {
+		if port, err := image.Port(text); p.add(item(at+".ports", i), err) {
+			m.settings.Ports = append(m.settings.Ports, port)
+		}
+	}
+	for i, binary := range img.Binaries {
+		m.binaries = append(m.binaries, p.target(item(at+".binaries", i), binary.Name, platform))
+	}
+	if len(img.Entrypoint) == 0 && len(img.Binaries) > 0 {
+		m.settings.Entrypoint = []string{img.Binaries[0].Path}
+	}
+	return m
+}
+
+// member completes m with its content.
+func (img plannedImage) member(m plannedMember, files []archive.Entry) image.Member {
+	member := m.settings
+	member.Files = files
+	for i, t := range m.binaries {
+		member.Binaries = append(member.Binaries, t.entry(img.Binaries[i].Path))
+	}
+	return member
+}
+
+// loadBase copies the base of image i to disk, for all images that name it.
+func (r *run) loadBase(ctx context.Context, i int) error {
+	img := r.plan.images[i]
+	if r.Bases == nil && img.Base != "" && img.Base != image.Scratch {
+		return r.locate(img.at+".base", fault.Invalid("this run reaches no registry, so it cannot read %s\nRun it with network access.", img.Base))
+	}
+	var platforms []config.Platform
+	for _, other := range r.plan.images {
+		if other.Base == img.Base {
+			platforms = append(platforms, other.Platforms...)
+		}
+	}
+	slices.Sort(platforms)
+	registry := image.Registry{Fetch: r.Bases, Retry: r.Retry}
+	base, err := registry.Load(ctx, img.Base, slices.Compact(platforms), filepath.Join(r.Temp, "base-"+strconv.Itoa(i)))
+	if err != nil {
+		return r.locate(img.at+".base", err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.bases[img.Base] = base
+	return nil
+}
+
+func (r *run) buildImage(ctx context.Context, img plannedImage) (Image, error) {
+	spec, err := r.imageSpec(img)
+	if err != nil {
+		return Image{}, err
+	}
+	base, dir := r.bases[img.Base], filepath.Join(r.Dist, "images", img.Name)
+	built, err := image.Build(ctx, base, spec, dir)
+	if err != nil {
+		return Image{}, r.locate(img.at, err)
+	}
+	result := Image{
+		Name: img.Name, Repositories: img.Repositories, PullAs: img.PullAs, Tag: spec.Tag,
+		Digest: built.Digest, Platforms: img.Platforms, Layout: dir, Index: built.Index,
+	}
+	if base.Digest != "" {
+		result.Base = base.Name() + "@" + base.Digest
+	}
+	result.SBOM, err = r.writeImageSBOM(img, base, built)
+	r.log("image %s %s", img.Name, built.Digest)
+	return result, err
+}
+
+func (r *run) imageSpec(img plannedImage) (image.Spec, error) {
+	spec := img.spec
+	spec.Annotations = r.withSource(spec.Annotations)
+	for _, m := range img.members {
+		files, err := r.selectFiles(m.files)
+		if err != nil {
+			return image.Spec{}, err
+		}
+		member := img.member(m, files)
+		member.Annotations = r.withSource(member.Annotations)
+		spec.Members = append(spec.Members, member)
+	}
+	return spec, nil
+}
+
+// withSource adds the source annotation, and drops those that were set to nothing.
+func (r *run) withSource(annotations map[string]string) map[string]string {
+	all := map[string]string{image.AnnotationPrefix + "source": r.SourceURL}
+	maps.Copy(all, annotations)
+	maps.DeleteFunc(all, func(_, value string) bool { return value == "" })
+	return all
+}
+
+func (r *run) writeImageSBOM(img plannedImage, base *image.Base, built *image.Built) (string, error) {
+	subject := sbom.Image{Repository: img.PullAs, Tag: img.spec.Tag, Digest: built.Digest}
+	if base.Digest != "" {
+		subject.Base = &sbom.Image{Repository: base.Repository, Tag: base.Tag, Digest: base.Digest}
+	}
+	for i, m := range img.members {
+		subject.Members = append(subject.Members,
+			sbom.Member{Platform: string(m.settings.Platform), Digest: built.Members[i], Binaries: describeBinaries(m.binaries)})
+	}
+	document, err := r.release().Image(subject)
+	if err != nil {
+		return "", err
+	}
+	asset, err := r.writeBytes(img.sbomName, KindSBOM, document)
+	return asset.Path, err
+}
