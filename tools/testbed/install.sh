@@ -1,0 +1,42 @@
+#!/bin/bash
+# install.sh          installs whatever `make lint e2e` needs and is missing
+# install.sh --path   prints the PATH that finds those programs, and installs nothing
+set -euo pipefail
+shopt -s inherit_errexit
+. "$(dirname "$0")/lib.sh"
+
+case $* in
+  '') ;;
+  --path) echo "$CACHE/bin:$PATH"; exit ;;
+  *) echo "usage: $0 [--path]" >&2; exit 2 ;;
+esac
+
+mkdir -p "$CACHE/bin"
+exec 9>"$CACHE/lock"
+flock 9
+
+apt_install git make gcc libc6-dev gnupg openssh-client
+
+# Only these are linked: the prefix also holds a git and a perl that must not hide the machine's.
+tools=$(conda_install tools cosign=3.0.4 crane=0.21.6 kubernetes-helm=4.2.0 \
+  kubernetes-client=$KUBERNETES gitea=1.25.5 golangci-lint=2.12.2)
+for program in cosign crane helm kubectl gitea golangci-lint; do
+  [ "$CACHE/bin/$program" -ef "$tools/bin/$program" ] || ln -sf "$tools/bin/$program" "$CACHE/bin/"
+done
+
+# Unpacked, not installed: the package would start a registry on every interface.
+if [ ! -x "$CACHE/bin/docker-registry" ]; then
+  say "installing docker-registry"
+  deb=$(mktemp -d "$CACHE/deb.XXXXXX")
+  trap 'rm -rf "$deb"' EXIT
+  apt_get update
+  (cd "$deb" && quietly apt-get download docker-registry && dpkg-deb -x ./*.deb .)
+  mv "$deb/usr/bin/docker-registry" "$CACHE/bin/"
+fi
+
+where=$(mode)
+if [ "$where" = sandbox ]; then
+  [ "$(id -u)" = 0 ] || die "Docker cannot run kind here, and the sandbox needs root" "Start Docker, or run this as root."
+  apt_install podman runc netavark aardvark-dns iptables iproute2 mmdebstrap
+  [ -e "$(node_store)/.done" ] || "$TESTBED/node/build.sh"
+fi
