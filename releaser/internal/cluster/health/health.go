@@ -1,0 +1,135 @@
+// Package health judges whether Kubernetes objects have become what their
+// specs ask for.
+//
+// It looks at the cluster, decides with pure functions, and looks again. A
+// workload counts once its controller has observed the current generation and
+// every replica is updated and available. Only the pods of the current revision
+// are held against it. Waiting ends early when more waiting would not help: a
+// failed Job, a crash loop, an image that cannot be pulled. Kinds with no
+// known notion of health count as healthy. The package writes nothing.
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+)
+
+// An Object names something in the cluster.
+type Object struct {
+	schema.GroupKind
+	Namespace, Name string
+}
+
+func (o Object) String() string {
+	return strings.ToLower(o.Kind) + " " + strings.TrimPrefix(o.Namespace+"/"+o.Name, "/")
+}
+
+// A Failure says that an object is not healthy, as opposed to unreadable.
+type Failure struct {
+	Object Object
+	Reason string
+	// Log holds the telling lines of the container at fault, if there is one.
+	Log []string
+}
+
+func (f *Failure) Error() string {
+	return strings.Join(append([]string{f.Object.String() + ": " + f.Reason}, f.Log...), "\n    ")
+}
+
+// A Checker waits for objects.
+type Checker struct {
+	Client kubernetes.Interface
+	// Interval is the pause between two looks. The default is a second.
+	Interval time.Duration
+	// Notify, if set, hears what is being waited for, each time that changes.
+	Notify func(string)
+}
+
+// Ready waits until the workloads among objects are rolled out and stay so for
+// [SteadyLooks], Jobs are complete and CRDs established. It returns a [*Failure]
+// if one cannot get there, or has not when ctx reaches its deadline.
+func (c Checker) Ready(ctx context.Context, objects []Object) error {
+	return c.wait(ctx, objects, c.look)
+}
+
+// Finished is [Checker.Ready] for what runs once, as Helm's hooks and tests
+// do: Pods and Jobs must end in success, and other kinds are not waited for.
+func (c Checker) Finished(ctx context.Context, objects []Object) error {
+	return c.wait(ctx, objects, c.lookForEnd)
+}
+
+type lookFunc func(context.Context, Object) (state, error)
+
+func (c Checker) wait(ctx context.Context, objects []Object, look lookFunc) error {
+	var past history
+	var last verdict
+	for {
+		// A failed read says nothing about health; the next look may succeed.
+		states, readErr := lookAtAll(ctx, objects, look)
+		if readErr == nil {
+			now := past.judge(states)
+			switch {
+			case now.done:
+				return nil
+			case now.fatal:
+				return c.failure(ctx, now)
+			case now.reason != last.reason && c.Notify != nil:
+				c.Notify(now.object.String() + ": " + now.reason)
+			}
+			last = now
+		} else if ctx.Err() != nil && last.reason != "" {
+			readErr = nil // cut short by the deadline
+		}
+		select {
+		case <-time.After(c.interval()):
+		case <-ctx.Done():
+			return c.giveUp(ctx, last, readErr)
+		}
+	}
+}
+
+func (c Checker) interval() time.Duration {
+	if c.Interval == 0 {
+		return time.Second
+	}
+	return c.Interval
+}
+
+func lookAtAll(ctx context.Context, objects []Object, look lookFunc) ([]state, error) {
+	var states []state
+	for _, object := range objects {
+		s, err := look(ctx, object)
+		if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", object, err)
+		}
+		s.object = object
+		states = append(states, s)
+	}
+	return states, nil
+}
+
+func (c Checker) giveUp(ctx context.Context, last verdict, readErr error) error {
+	switch {
+	case !errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return ctx.Err()
+	case readErr != nil:
+		return readErr
+	}
+	last.reason = "timed out: " + last.reason
+	return c.failure(ctx, last)
+}
+
+// failure reads the log now, because a failed hook may be deleted straight afterwards.
+func (c Checker) failure(ctx context.Context, v verdict) error {
+	f := &Failure{Object: v.object, Reason: v.reason}
+	if v.culprit.container != "" {
+		f.Log = keyLines(c.readLog(ctx, v.object.Namespace, v.culprit))
+	}
+	return f
+}

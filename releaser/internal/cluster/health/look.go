@@ -1,0 +1,174 @@
+package health
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+)
+
+// A state is what one look at one object found. The zero state is healthy.
+type state struct {
+	object Object
+	// unmet says what the object still lacks.
+	unmet string
+	// failed says that it will go on lacking it.
+	failed bool
+	// pods are those of the current revision.
+	pods []corev1.Pod
+}
+
+func (c Checker) look(ctx context.Context, o Object) (s state, err error) {
+	switch o.GroupKind.String() {
+	case "Deployment.apps":
+		s, err = c.deployment(ctx, o)
+	case "StatefulSet.apps":
+		s, err = c.statefulSet(ctx, o)
+	case "DaemonSet.apps":
+		s, err = c.daemonSet(ctx, o)
+	case "ReplicaSet.apps":
+		s, err = c.replicaSet(ctx, o)
+	case "Job.batch":
+		s, err = c.job(ctx, o)
+	case "Pod":
+		s, err = c.pod(ctx, o, podReady)
+	case "CustomResourceDefinition.apiextensions.k8s.io":
+		s, err = c.crd(ctx, o)
+	}
+	return orAbsent(s, err)
+}
+
+func (c Checker) lookForEnd(ctx context.Context, o Object) (state, error) {
+	switch o.GroupKind.String() {
+	case "Job.batch":
+		return c.job(ctx, o)
+	case "Pod":
+		return orAbsent(c.pod(ctx, o, podEnded))
+	}
+	return state{}, nil
+}
+
+func orAbsent(s state, err error) (state, error) {
+	if apierrors.IsNotFound(err) {
+		return state{unmet: "it does not exist"}, nil
+	}
+	return s, err
+}
+
+func (c Checker) deployment(ctx context.Context, o Object) (state, error) {
+	const revision = "deployment.kubernetes.io/revision"
+	d, err := c.Client.AppsV1().Deployments(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+	if err != nil {
+		return state{}, err
+	}
+	s := deploymentState(d)
+	if s.unmet == unobserved {
+		return s, nil
+	}
+	sets, err := c.Client.AppsV1().ReplicaSets(o.Namespace).List(ctx, matching(d.Spec.Selector))
+	if err != nil {
+		return state{}, err
+	}
+	for _, set := range sets.Items {
+		if metav1.IsControlledBy(&set, d) && set.Annotations[revision] == d.Annotations[revision] {
+			return c.withPods(ctx, s, &set, set.Spec.Selector, "", "")
+		}
+	}
+	return s, nil
+}
+
+func (c Checker) statefulSet(ctx context.Context, o Object) (state, error) {
+	set, err := c.Client.AppsV1().StatefulSets(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+	if err != nil {
+		return state{}, err
+	}
+	return c.withPods(ctx, statefulSetState(set), set, set.Spec.Selector,
+		appsv1.StatefulSetRevisionLabel, set.Status.UpdateRevision)
+}
+
+func (c Checker) daemonSet(ctx context.Context, o Object) (state, error) {
+	set, err := c.Client.AppsV1().DaemonSets(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+	if err != nil {
+		return state{}, err
+	}
+	return c.withPods(ctx, daemonSetState(set), set, set.Spec.Selector,
+		"pod-template-generation", set.Annotations[appsv1.DeprecatedTemplateGeneration])
+}
+
+func (c Checker) replicaSet(ctx context.Context, o Object) (state, error) {
+	set, err := c.Client.AppsV1().ReplicaSets(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+	if err != nil {
+		return state{}, err
+	}
+	return c.withPods(ctx, replicaSetState(set), set, set.Spec.Selector, "", "")
+}
+
+func (c Checker) job(ctx context.Context, o Object) (state, error) {
+	job, err := c.Client.BatchV1().Jobs(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		// ttlSecondsAfterFinished can remove a Job between two looks. Its events remain.
+		about := fields.Set{"involvedObject.kind": "Job", "involvedObject.name": o.Name}
+		events, err := c.Client.CoreV1().Events(o.Namespace).List(ctx, metav1.ListOptions{FieldSelector: about.String()})
+		if err != nil {
+			return state{}, err
+		}
+		return removedJobState(events.Items), nil
+	}
+	if err != nil {
+		return state{}, err
+	}
+	s := jobState(job)
+	if s.unmet == "" {
+		return s, nil // tries that failed before one succeeded do not count
+	}
+	return c.withPods(ctx, s, job, job.Spec.Selector, "", "")
+}
+
+func (c Checker) pod(ctx context.Context, o Object, decide func(*corev1.Pod) state) (state, error) {
+	pod, err := c.Client.CoreV1().Pods(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+	if err != nil {
+		return state{}, err
+	}
+	return decide(pod), nil
+}
+
+func (c Checker) crd(ctx context.Context, o Object) (state, error) {
+	body, err := c.Client.Discovery().RESTClient().Get().
+		AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", o.Name).DoRaw(ctx)
+	if err != nil {
+		return state{}, err
+	}
+	var crd struct {
+		Status struct{ Conditions []metav1.Condition }
+	}
+	if err := json.Unmarshal(body, &crd); err != nil {
+		return state{}, err
+	}
+	return crdState(crd.Status.Conditions), nil
+}
+
+// withPods adds the live pods that owner controls and that carry label=revision,
+// if a revision is given. The selector alone would not do: test pods often share it.
+func (c Checker) withPods(ctx context.Context, s state, owner metav1.Object, selector *metav1.LabelSelector, label, revision string) (state, error) {
+	if s.unmet == unobserved {
+		return s, nil
+	}
+	list, err := c.Client.CoreV1().Pods(owner.GetNamespace()).List(ctx, matching(selector))
+	if err != nil {
+		return state{}, err
+	}
+	s.pods = slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
+		return !metav1.IsControlledBy(&pod, owner) || pod.DeletionTimestamp != nil ||
+			revision != "" && pod.Labels[label] != revision
+	})
+	return s, nil
+}
+
+func matching(selector *metav1.LabelSelector) metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)}
+}

@@ -1,0 +1,123 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+)
+
+// An audit holds pods to the candidate's digests.
+type audit struct {
+	images []candidateImage
+	used   map[string]bool // names of the images that a container was seen to run
+}
+
+// auditPods runs work, and stops it with a refusal as soon as any pod names a
+// repository of images without running that image. It watches, because the pods
+// of hooks and tests may be gone by the end. It returns the images that ran.
+func auditPods(ctx context.Context, client kubernetes.Interface, images []candidateImage, work func(context.Context) error) ([]string, error) {
+	a := audit{images, map[string]bool{}}
+	group, workCtx := errgroup.WithContext(ctx)
+	watchCtx, stopWatching := context.WithCancel(workCtx)
+	defer stopWatching()
+	group.Go(func() error { return a.watch(watchCtx, client) })
+	group.Go(func() error {
+		defer stopWatching()
+		return work(workCtx)
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	// The watch may have been a step behind.
+	pods, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing pods: %w", err)
+	}
+	for _, pod := range pods.Items {
+		if err := a.check(&pod); err != nil {
+			return nil, err
+		}
+	}
+	return sortedKeys(a.used), nil
+}
+
+// watch checks every state of every pod until ctx ends.
+func (a audit) watch(ctx context.Context, client kubernetes.Interface) error {
+	for {
+		// With no resource version, a watch starts with the pods that exist.
+		events, err := client.CoreV1().Pods("").Watch(ctx, metav1.ListOptions{})
+		if err == nil {
+			if err := a.drain(events); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func (a audit) drain(events watch.Interface) error {
+	defer events.Stop()
+	for event := range events.ResultChan() {
+		if pod, ok := event.Object.(*corev1.Pod); ok {
+			if err := a.check(pod); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (a audit) check(pod *corev1.Pod) error {
+	running := map[string]string{}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		running[status.Name] = status.ImageID
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if err := a.checkContainer(c.Image, running[c.Name]); err != nil {
+			return fault.Refused("container %s of pod %s/%s %w", c.Name, pod.Namespace, pod.Name, err)
+		}
+	}
+	return nil
+}
+
+// checkContainer takes the image that a container names, and the ID of the one that it runs, if it has started.
+func (a audit) checkContainer(named, imageID string) error {
+	ref := parseReference(named)
+	// Several images may share a repository, under different tags.
+	ours := slices.DeleteFunc(slices.Clone(a.images), func(c candidateImage) bool { return !slices.Contains(c.repositories, ref.repository) })
+	if len(ours) == 0 {
+		return nil
+	}
+	i := slices.IndexFunc(ours, func(c candidateImage) bool {
+		return c.has(ref.digest) || ref.digest == "" && cmp.Or(ref.tag, "latest") == c.Tag
+	})
+	if i < 0 {
+		return fmt.Errorf("names %s, but this release is %s:%s@%s\nWrite the image into the chart with the package's values, such as image.tag: '{{ imageTag %q }}'.",
+			named, ref.repository, ours[0].Tag, ours[0].index.Digest, ours[0].Name)
+	}
+	if imageID == "" {
+		return nil
+	}
+	// A node knows an image by its configuration, and reports any one digest that led to that.
+	image, digest := ours[i], imageID[strings.LastIndex(imageID, "@")+1:]
+	if !slices.ContainsFunc(a.images, func(c candidateImage) bool { return c.has(digest) && c.twinOf(image) }) {
+		return fmt.Errorf("runs %s, but this release's %s is %s\nCheck that no setup command loads another image under that name.", imageID, named, image.index.Digest)
+	}
+	a.used[image.Name] = true
+	return nil
+}

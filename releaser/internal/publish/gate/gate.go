@@ -1,0 +1,206 @@
+// Package gate tests a release before any of it is published.
+//
+// It makes a kind cluster, installs the packages in order, runs their Helm
+// tests and then the project's own suites, and deletes the cluster whatever
+// happened. The candidate's images reach the nodes under their public names
+// without touching a registry: each node serves them to itself as a mirror.
+// Every pod that names one of their repositories must run the candidate's digest.
+//
+// A gate that the candidate fails is a [fault.Refused]. Trouble with the engine
+// or the cluster is a plain error, since running again may help.
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+)
+
+// A Candidate is a release that has been built.
+type Candidate struct {
+	Config *config.Config
+	Vars   config.Vars
+	// Source is the exported commit. Setup commands and suites run there.
+	Source string
+	// Dist is the folder of artifacts. The gate owns its subfolder "gate".
+	Dist   string
+	Images []Image
+	// Packages are installed in this order, so each follows those that it needs.
+	Packages []Package
+}
+
+// An Image is a built image and the names under which it will be published.
+type Image struct {
+	Name string
+	// Repositories holds every name that a chart may use, pullAs included.
+	Repositories []string
+	Tag          string
+	Index        v1.ImageIndex
+}
+
+// A Package is a packaged chart.
+type Package struct {
+	Name string
+	// ReleaseName defaults to the chart's name, and Namespace to the project's.
+	ReleaseName, Namespace string
+	// Archive is the path of the .tgz.
+	Archive string
+	// Needs names packages that come earlier in [Candidate.Packages].
+	Needs []string
+}
+
+// The built-in checks. [Gate.Skip] may name them as it names suites.
+const (
+	CheckInstall   = "install"
+	CheckHelmTests = "helm-tests"
+)
+
+// A Result is how a check of a passed gate ended.
+type Result string
+
+// The results of a [Check].
+const (
+	Passed  Result = "passed"
+	Skipped Result = "skipped"
+)
+
+// A Report says what a gate ran and what it skipped. It goes into the signed record.
+type Report struct {
+	// Cluster is "kind", or "none" if no check needed one.
+	Cluster    string  `json:"cluster"`
+	NodeImage  string  `json:"nodeImage,omitempty"`
+	Kubernetes string  `json:"kubernetes,omitempty"`
+	Checks     []Check `json:"checks"`
+}
+
+// A Check is a suite or a built-in check.
+type Check struct {
+	Name   string `json:"name"`
+	Result Result `json:"result"`
+	Reason string `json:"reason,omitempty"` // why it was skipped
+	Tries  int    `json:"tries,omitempty"`
+}
+
+// A Gate runs the checks that a configuration asks for.
+type Gate struct {
+	// Env is the environment of suites, free of credentials. KIND_EXPERIMENTAL_PROVIDER
+	// and SLIPWAY_KIND_IMAGE are read from it. The kind library starts the
+	// container engine with this process's environment, not with Env.
+	Env []string
+	// Skip holds the reason for each check that is not to run, by name.
+	Skip map[string]string
+	// Log, if set, hears a line for each step. It is never called concurrently.
+	Log func(string)
+	// Output, if set, gets what setup commands and suites print.
+	Output io.Writer
+}
+
+// Available reports whether [Gate.Run] could start. It is cheap, and meant to
+// be called before the build. The error wraps [ErrNoEngine] if a cluster is
+// needed and no container engine answers.
+func (g Gate) Available(ctx context.Context, cfg *config.Config) error {
+	if err := errors.Join(checkConfig(cfg), CheckSkips(cfg, g.Skip)); err != nil {
+		return err
+	}
+	if !needsCluster(cfg, g.skips(cfg, len(cfg.Charts.Packages)), len(cfg.Charts.Packages)) {
+		return nil
+	}
+	_, err := findEngine(ctx, g.Env)
+	return err
+}
+
+// Run tests c. Suites that need no cluster of ours run last, when it is gone.
+// If ctx is cancelled, Run returns once the cluster has been deleted.
+func (g Gate) Run(ctx context.Context, c Candidate) (Report, error) {
+	r, err := g.prepare(c)
+	if err != nil {
+		return Report{}, err
+	}
+	if err := os.RemoveAll(r.evidence); err != nil {
+		return Report{}, err
+	}
+	if r.kind != nil {
+		if err := r.onCluster(ctx); err != nil {
+			return Report{}, err
+		}
+	}
+	for _, s := range r.suites {
+		if !s.onCluster {
+			if err := r.runSuite(ctx, s, nil); err != nil {
+				return Report{}, err
+			}
+		}
+	}
+	return r.finish(), nil
+}
+
+// CheckSkips returns a [fault.Invalid] unless skip gives a reason for each of
+// its names, and each is a suite of cfg or a built-in check.
+func CheckSkips(cfg *config.Config, skip map[string]string) error {
+	known := checkNames(cfg)
+	var problems []error
+	for _, name := range sortedKeys(skip) {
+		switch {
+		case !slices.Contains(known, name):
+			problems = append(problems, fault.Invalid("the gate has no check %q to skip\nUse one of: %s.", name, strings.Join(known, ", ")))
+		case strings.TrimSpace(skip[name]) == "":
+			problems = append(problems, fault.Invalid("skipping %q needs a reason\nGive one with --reason; it goes into the signed record.", name))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func checkNames(cfg *config.Config) []string {
+	names := []string{CheckInstall, CheckHelmTests}
+	for _, s := range cfg.Gate.Suites {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// checkConfig refuses what the gate could only ignore.
+func checkConfig(cfg *config.Config) error {
+	var problems []error
+	switch gate := cfg.Gate; {
+	case gate.Cluster == config.ClusterExisting:
+		problems = append(problems, cfg.Errorf("gate.cluster", "\"existing\" is not supported yet: the gate cannot put unpublished images on a cluster that it did not make\n"+
+			"Use kind, or use none with a suite that does its own installing."))
+	case gate.Cluster != config.ClusterKind && len(gate.Setup) > 0:
+		problems = append(problems, cfg.Errorf("gate.setup", "there is no cluster to set up\nSet gate.cluster to kind, or move these commands into a suite."))
+	}
+	for i, s := range cfg.Gate.Suites {
+		if s.Name == CheckInstall || s.Name == CheckHelmTests {
+			problems = append(problems, cfg.Errorf(fmt.Sprintf("gate.suites[%d].name", i), "%q is the name of a built-in check\nGive the suite another name.", s.Name))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func (g Gate) logf(format string, args ...any) {
+	if g.Log != nil {
+		g.Log(fmt.Sprintf(format, args...))
+	}
+}
+
+// lookUp returns the value that a child started with env would see.
+func lookUp(env []string, name string) string {
+	for _, pair := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// evidenceDir is where logs are kept, as the user spelled dist.
+func evidenceDir(dist string) string { return filepath.Join(dist, "gate") }

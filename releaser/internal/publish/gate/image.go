@@ -1,0 +1,126 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+)
+
+// A candidateImage is an [Image] with its names and digests worked out.
+type candidateImage struct {
+	Image
+	repositories []repository
+	index        v1.Descriptor
+	platforms    []platformImage
+}
+
+type platformImage struct {
+	v1.Image
+	descriptor v1.Descriptor
+	config     v1.Hash
+}
+
+func describeImages(images []Image) ([]candidateImage, error) {
+	var described []candidateImage
+	for _, image := range images {
+		c, err := describeImage(image)
+		if err != nil {
+			return nil, fmt.Errorf("reading image %s: %w", image.Name, err)
+		}
+		described = append(described, c)
+	}
+	return described, nil
+}
+
+func describeImage(image Image) (candidateImage, error) {
+	c := candidateImage{Image: image}
+	for _, name := range image.Repositories {
+		if repo := parseReference(name).repository; !slices.Contains(c.repositories, repo) {
+			c.repositories = append(c.repositories, repo)
+		}
+	}
+	index, err := partial.Descriptor(image.Index)
+	if err != nil {
+		return c, err
+	}
+	c.index = *index
+	manifest, err := image.Index.IndexManifest()
+	if err != nil {
+		return c, err
+	}
+	for _, descriptor := range manifest.Manifests {
+		p := platformImage{descriptor: descriptor}
+		if p.Image, err = image.Index.Image(descriptor.Digest); err != nil {
+			return c, err
+		}
+		if p.config, err = p.ConfigName(); err != nil {
+			return c, err
+		}
+		c.platforms = append(c.platforms, p)
+	}
+	return c, nil
+}
+
+// has reports whether digest is that of the index, or of a manifest or configuration in it.
+func (c candidateImage) has(digest string) bool {
+	return digest == c.index.Digest.String() || slices.ContainsFunc(c.platforms, func(p platformImage) bool {
+		return digest == p.descriptor.Digest.String() || digest == p.config.String()
+	})
+}
+
+// twinOf reports whether c and other are the same image on some platform.
+func (c candidateImage) twinOf(other candidateImage) bool {
+	return slices.ContainsFunc(c.platforms, func(p platformImage) bool { return other.has(p.config.String()) })
+}
+
+func (p platformImage) runsOn(arch string) bool {
+	platform := p.descriptor.Platform
+	return platform == nil || platform.OS == "linux" && platform.Architecture == arch
+}
+
+// A repository is spelled as containerd spells it.
+type repository struct{ registry, path string }
+
+func (r repository) String() string { return r.registry + "/" + r.path }
+
+// A reference is an image as a pod names it. Tag and digest may be empty.
+type reference struct {
+	repository
+	tag, digest string
+}
+
+// parseReference applies the defaults of Docker's short names, as the kubelet
+// does. It does not validate: what is malformed matches no repository of ours.
+func parseReference(text string) reference {
+	var ref reference
+	text, ref.digest, _ = strings.Cut(text, "@")
+	if colon := strings.LastIndex(text, ":"); colon > strings.LastIndex(text, "/") {
+		text, ref.tag = text[:colon], text[colon+1:]
+	}
+	first, rest, found := strings.Cut(text, "/")
+	if !found || !strings.ContainsAny(first, ".:") && first != "localhost" {
+		first, rest = "docker.io", text
+	}
+	if first == "index.docker.io" {
+		first = "docker.io"
+	}
+	if first == "docker.io" && !strings.Contains(rest, "/") {
+		rest = "library/" + rest
+	}
+	ref.repository = repository{first, rest}
+	return ref
+}
+
+// registries lists the hosts that images will be published on.
+func registries(images []candidateImage) []string {
+	hosts := map[string]bool{}
+	for _, image := range images {
+		for _, repo := range image.repositories {
+			hosts[repo.registry] = true
+		}
+	}
+	return sortedKeys(hosts)
+}

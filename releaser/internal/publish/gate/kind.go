@@ -1,0 +1,134 @@
+package gate
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
+	"sigs.k8s.io/kind/pkg/cluster"
+	kindexec "sigs.k8s.io/kind/pkg/exec"
+
+	"github.com/slipway/slipway/releaser/internal/cluster/health"
+)
+
+const (
+	// startTimeout bounds the wait for a new cluster's DNS.
+	startTimeout = 5 * time.Minute
+	// abortTimeout bounds the wait for kind to notice that its nodes are gone.
+	abortTimeout = time.Minute
+)
+
+// A kindCluster is a cluster of the gate's own. Its kubeconfig is in a private
+// temporary folder: given none, kind would edit the user's.
+type kindCluster struct {
+	name     string
+	provider *cluster.Provider
+	dir      string
+	// These are set once it has started.
+	config *rest.Config
+	client kubernetes.Interface
+}
+
+func newKindCluster(e engine) (*kindCluster, error) {
+	dir, err := os.MkdirTemp("", "slipway-gate-")
+	if err != nil {
+		return nil, err
+	}
+	return &kindCluster{name: "slipway-" + strings.ToLower(rand.Text()[:8]), provider: e.provider(), dir: dir}, nil
+}
+
+func (k *kindCluster) kubeconfig() string { return filepath.Join(k.dir, "kubeconfig") }
+
+// env points kubectl, helm and the kind program at the cluster.
+func (k *kindCluster) env(e engine) []string {
+	return []string{"KUBECONFIG=" + k.kubeconfig(), "KIND_CLUSTER_NAME=" + k.name, "KIND_EXPERIMENTAL_PROVIDER=" + string(e)}
+}
+
+func (k *kindCluster) start(ctx context.Context, kind *v1alpha4.Cluster) error {
+	if err := k.create(ctx, kind); err != nil {
+		return err
+	}
+	data, err := os.ReadFile(k.kubeconfig())
+	if err != nil {
+		return err
+	}
+	if k.config, err = clientcmd.RESTConfigFromKubeConfig(data); err != nil {
+		return err
+	}
+	k.config.QPS, k.config.Burst = 100, 200
+	k.config.WarningHandler = rest.NoWarnings{}
+	k.client, err = kubernetes.NewForConfig(k.config)
+	return err
+}
+
+// create makes the cluster. kind takes no context, so on cancellation its nodes
+// are deleted until it gives up; one may not exist yet at the first attempt.
+func (k *kindCluster) create(ctx context.Context, kind *v1alpha4.Cluster) error {
+	created := make(chan error, 1)
+	go func() {
+		created <- k.provider.Create(k.name, cluster.CreateWithV1Alpha4Config(kind), cluster.CreateWithKubeconfigPath(k.kubeconfig()),
+			cluster.CreateWithRetain(true))
+	}()
+	select {
+	case err := <-created:
+		return withOutput(err)
+	case <-ctx.Done():
+	}
+	for giveUp := time.After(abortTimeout); ; {
+		_ = k.provider.Delete(k.name, k.kubeconfig()) // delete has the last word
+		select {
+		case <-created:
+			return ctx.Err()
+		case <-giveUp:
+			return ctx.Err()
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// awaitDNS waits for CoreDNS, which in turn needs a ready node and a pod network.
+func (k *kindCluster) awaitDNS(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	dns := health.Object{GroupKind: schema.GroupKind{Group: "apps", Kind: "Deployment"}, Namespace: "kube-system", Name: "coredns"}
+	if _, err := k.client.AppsV1().Deployments(dns.Namespace).Get(ctx, dns.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		return nil // the kind configuration leaves it out
+	}
+	return health.Checker{Client: k.client}.Ready(ctx, []health.Object{dns})
+}
+
+// answers reports whether the API server is still up.
+func (k *kindCluster) answers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	return k.client.Discovery().RESTClient().Get().AbsPath("/livez").Do(ctx).Error() == nil
+}
+
+func (k *kindCluster) delete() error {
+	if err := k.provider.Delete(k.name, k.kubeconfig()); err != nil {
+		return errors.Join(fmt.Errorf("deleting the kind cluster: %w\nRun `kind delete cluster --name %s`.", withOutput(err), k.name), os.RemoveAll(k.dir))
+	}
+	return os.RemoveAll(k.dir)
+}
+
+// withOutput adds the end of a failed command's output, which kind leaves out of its message.
+func withOutput(err error) error {
+	failed := kindexec.RunErrorForError(err)
+	if failed == nil || len(failed.Output) == 0 {
+		return err
+	}
+	lines := strings.Split(strings.TrimSpace(string(failed.Output)), "\n")
+	return fmt.Errorf("%w\n    %s", err, strings.Join(lines[max(0, len(lines)-15):], "\n    "))
+}

@@ -1,0 +1,195 @@
+package gate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
+
+	"github.com/slipway/slipway/releaser/internal/cluster/install"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+)
+
+// DefaultTimeout bounds each package's install, and its Helm tests, if the configuration does not.
+const DefaultTimeout = 5 * time.Minute
+
+// A run is one gate on one candidate. Everything that can be wrong with its
+// input is found while preparing it, before a minute goes into a cluster.
+type run struct {
+	Gate
+	cfg      *config.Config
+	evidence string
+	timeout  time.Duration
+
+	kind     *v1alpha4.Cluster // nil if no check needs a cluster
+	images   []candidateImage
+	setup    []command
+	packages []plannedPackage
+	suites   []suite // without the skipped ones
+
+	skipped map[string]string // reasons, by check
+	tries   map[string]int    // of the checks that passed
+	report  Report
+}
+
+type plannedPackage struct {
+	name    string
+	release install.Release
+}
+
+func (g Gate) prepare(c Candidate) (*run, error) {
+	cfg := c.Config
+	if err := errors.Join(checkConfig(cfg), CheckSkips(cfg, g.Skip)); err != nil {
+		return nil, err
+	}
+	r := &run{
+		Gate: g, cfg: cfg, evidence: evidenceDir(c.Dist), timeout: cmp.Or(time.Duration(cfg.Gate.Timeout), DefaultTimeout),
+		skipped: g.skips(cfg, len(c.Packages)), tries: map[string]int{}, report: Report{Cluster: config.ClusterNone},
+	}
+	if err := r.planCommands(c); err != nil {
+		return nil, err
+	}
+	if !needsCluster(cfg, r.skipped, len(c.Packages)) {
+		return r, nil
+	}
+	var err error
+	if r.images, err = describeImages(c.Images); err != nil {
+		return nil, err
+	}
+	if r.kind, err = kindConfig(cfg, c.Source, lookUp(g.Env, "SLIPWAY_KIND_IMAGE"), r.images); err != nil {
+		return nil, err
+	}
+	return r, r.planPackages(c)
+}
+
+// skips returns why each check will not run: the user's reason, or else the configuration's.
+func (g Gate) skips(cfg *config.Config, packages int) map[string]string {
+	skipped := map[string]string{}
+	if packages > 0 {
+		if cfg.Gate.Cluster != config.ClusterKind {
+			skipped[CheckInstall] = "gate.cluster is none"
+		}
+		if skipped[CheckInstall] != "" || g.Skip[CheckInstall] != "" {
+			skipped[CheckHelmTests] = "the packages were not installed"
+		}
+		if cfg.Gate.HelmTests != nil && !*cfg.Gate.HelmTests {
+			skipped[CheckHelmTests] = "gate.helmTests is false"
+		}
+	}
+	maps.Copy(skipped, g.Skip)
+	return skipped
+}
+
+func needsCluster(cfg *config.Config, skipped map[string]string, packages int) bool {
+	needs := func(s config.Suite) bool { return !s.OwnCluster && skipped[s.Name] == "" }
+	return cfg.Gate.Cluster == config.ClusterKind &&
+		(packages > 0 && skipped[CheckInstall] == "" || slices.ContainsFunc(cfg.Gate.Suites, needs))
+}
+
+func (r *run) planCommands(c Candidate) error {
+	dist, err := filepath.Abs(c.Dist)
+	if err != nil {
+		return err
+	}
+	env := slices.Concat(r.Env, []string{"SLIPWAY_TAG=" + c.Vars.Tag, "SLIPWAY_DIST=" + dist})
+	for i, spec := range r.cfg.Gate.Setup {
+		cmd, err := newCommand(c, fmt.Sprintf("gate.setup[%d]", i), spec, env)
+		if err != nil {
+			return err
+		}
+		r.setup = append(r.setup, cmd)
+	}
+	for i, spec := range r.cfg.Gate.Suites {
+		if r.skipped[spec.Name] != "" {
+			continue
+		}
+		cmd, err := newCommand(c, fmt.Sprintf("gate.suites[%d]", i), spec.Command, env)
+		if err != nil {
+			return err
+		}
+		r.suites = append(r.suites, suite{
+			command: cmd, name: spec.Name, retries: spec.Retries, timeout: time.Duration(spec.Timeout),
+			onCluster: r.cfg.Gate.Cluster == config.ClusterKind && !spec.OwnCluster,
+		})
+	}
+	return nil
+}
+
+func (r *run) planPackages(c Candidate) error {
+	if r.skipped[CheckInstall] != "" {
+		return nil
+	}
+	for _, p := range c.Packages {
+		for _, need := range p.Needs {
+			if !slices.ContainsFunc(r.packages, func(earlier plannedPackage) bool { return earlier.name == need }) {
+				return fmt.Errorf("package %s needs %s, which does not come before it", p.Name, need)
+			}
+		}
+		values, err := expandMap(c.Vars, r.cfg.Gate.Values[p.Name])
+		if err != nil {
+			return r.cfg.Errorf("gate.values."+p.Name, "%w", err)
+		}
+		r.packages = append(r.packages, plannedPackage{p.Name, install.Release{
+			Name: p.ReleaseName, Namespace: cmp.Or(p.Namespace, r.cfg.Project), Archive: p.Archive, Values: values,
+		}})
+	}
+	return nil
+}
+
+// expandMap copies values with each string expanded. Maps come out as plain
+// map[string]any, the only kind that Helm merges with a chart's defaults.
+func expandMap[K comparable](vars config.Vars, values map[K]any) (map[string]any, error) {
+	out := make(map[string]any, len(values))
+	for key, value := range values {
+		expanded, err := expandValue(vars, value)
+		if err != nil {
+			return nil, err
+		}
+		out[fmt.Sprint(key)] = expanded
+	}
+	return out, nil
+}
+
+func expandValue(vars config.Vars, value any) (any, error) {
+	switch value := value.(type) {
+	case string:
+		return vars.Expand(config.Template(value))
+	case config.Values:
+		return expandMap(vars, value)
+	case map[string]any:
+		return expandMap(vars, value)
+	case map[any]any: // YAML with keys such as 8080
+		return expandMap(vars, value)
+	case []any:
+		out := make([]any, len(value))
+		for i, item := range value {
+			var err error
+			if out[i], err = expandValue(vars, item); err != nil {
+				return nil, err
+			}
+		}
+		return out, nil
+	}
+	return value, nil
+}
+
+// finish lists the checks in the configuration's order.
+func (r *run) finish() Report {
+	r.report.Checks = []Check{}
+	for _, name := range checkNames(r.cfg) {
+		if tries := r.tries[name]; tries > 0 {
+			r.report.Checks = append(r.report.Checks, Check{Name: name, Result: Passed, Tries: tries})
+		} else if reason := r.skipped[name]; reason != "" {
+			r.logf("skipped %s: %s", name, reason)
+			r.report.Checks = append(r.report.Checks, Check{Name: name, Result: Skipped, Reason: reason})
+		}
+	}
+	return r.report
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
