@@ -2,6 +2,7 @@ package gobuild
 
 import (
 	"errors"
+	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -102,4 +103,11 @@ func goFiles(dir string) []string {
 func mayBeMain(file string) bool {
 	parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.PackageClauseOnly|parser.ParseComments)
 	return err != nil || parsed.Name.Name == "main" && !ignored(parsed)
+}
+
+// ignored recognises a generator that sits in a library's folder.
+func ignored(file *ast.File) bool {
+	return slices.ContainsFunc(file.Comments, func(group *ast.CommentGroup) bool {
+		return slices.ContainsFunc(group.List, func(c *ast.Comment) bool { return c.Text == "//go:build ignore" })
+	})
 }

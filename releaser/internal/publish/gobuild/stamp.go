@@ -125,10 +125,3 @@ func isCall(value ast.Expr) bool {
 	name, ok := call.Fun.(*ast.Ident)
 	return !ok || name.Name != "string"
 }
-
-// ignored recognises a generator that sits in a library's folder.
-func ignored(file *ast.File) bool {
-	return slices.ContainsFunc(file.Comments, func(group *ast.CommentGroup) bool {
-		return slices.ContainsFunc(group.List, func(c *ast.Comment) bool { return c.Text == "//go:build ignore" })
-	})
-}
