@@ -81,7 +81,8 @@ func item(id git.ID, subject string) string {
 
 var (
 	// A code span is the one place where GitHub leaves a mention alone; a backslash is not enough.
-	special     = regexp.MustCompile("(?:@[\\pL\\pN][\\pL\\pN/-]*)+|[\\\\`*_\\[\\]<>&~|$]")
+	// After a letter or digit, as in checkout@v4, an @ mentions nobody.
+	special     = regexp.MustCompile("[A-Za-z0-9]@|(?:@[\\pL\\pN][\\pL\\pN/-]*)+|[\\\\`*_\\[\\]<>&~|$]")
 	blockMarker = regexp.MustCompile(`^(\d*)([-+#.)])`)
 )
 
@@ -91,6 +92,9 @@ func escape(text string) string {
 		return unicode.IsSpace(r) || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 	})
 	text = special.ReplaceAllStringFunc(strings.Join(words, " "), func(match string) string {
+		if strings.HasSuffix(match, "@") {
+			return match
+		}
 		switch match[0] {
 		case '@':
 			return "`" + match + "`"
