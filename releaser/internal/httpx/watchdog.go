@@ -99,7 +99,7 @@ func (d *download) Read(p []byte) (int, error) {
 	d.dog.allow(true, d.dog.idle, "the server sent no data")
 	n, err := d.ReadCloser.Read(p)
 	d.dog.answered()
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = d.dog.explain(err)
 	}
 	return n, err

@@ -57,7 +57,7 @@ func (c *Client) init() {
 		c.wire = &wire{base: base, plainHTTP: c.PlainHTTP}
 		c.transfers = make(chan struct{}, MaxTransfers)
 		c.anonymous = sync.OnceValue(func() *Client { return &Client{Transport: base, PlainHTTP: c.PlainHTTP} })
-		c.shared = append(options(c.wire), remote.WithAuthFromKeychain(c.keychain()))
+		c.shared = options(c.wire, remote.WithAuthFromKeychain(c.keychain()))
 		// These fail only on options that contradict each other.
 		puller, _ := remote.NewPuller(c.shared...)
 		pusher, _ := remote.NewPusher(c.shared...)
@@ -82,8 +82,9 @@ func (c *Client) Options(ctx context.Context) []remote.Option {
 	return append([]remote.Option{remote.WithContext(ctx)}, c.shared...)
 }
 
-func options(t http.RoundTripper) []remote.Option {
+func options(t http.RoundTripper, more remote.Option) []remote.Option {
 	return []remote.Option{
+		more,
 		remote.WithTransport(t),
 		remote.WithJobs(MaxTransfers),
 		remote.WithRetryBackoff(remote.Backoff{Steps: 1}),

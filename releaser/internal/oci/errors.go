@@ -59,10 +59,7 @@ var contentPath = regexp.MustCompile(`^/v2/.+/(manifests|blobs|tags|referrers)/`
 
 // aboutContent tells a repository's 404 from that of a token service, or of a host that is no registry.
 func aboutContent(r *http.Request) bool {
-	for r != nil && r.Response != nil {
-		r = r.Response.Request // back along the redirects
-	}
-	return r != nil && contentPath.MatchString(r.URL.Path)
+	return r != nil && contentPath.MatchString(firstRequest(r).URL.Path)
 }
 
 func hasCode(answer *transport.Error, codes ...transport.ErrorCode) bool {

@@ -13,7 +13,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
-	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
 const (
@@ -40,11 +39,7 @@ func (c *Client) get(ctx context.Context, ref name.Reference, action string) (*r
 	if err != nil {
 		return nil, err
 	}
-	got, err := remote.Get(ref, append(options(session), remote.WithContext(ctx))...)
-	if err == nil && len(got.Manifest) > MaxManifest {
-		return nil, textfile.TooLarge("the manifest", MaxManifest)
-	}
-	return got, err
+	return remote.Get(ref, options(session, remote.WithContext(ctx))...)
 }
 
 // Index is [Client.Get] for a reference that must be an index.
@@ -87,7 +82,7 @@ func (c *Client) open(ctx context.Context, ref name.Digest) (io.ReadCloser, erro
 	if err != nil {
 		return nil, err
 	}
-	layer, err := remote.Layer(ref, append(options(session), remote.WithContext(ctx))...)
+	layer, err := remote.Layer(ref, options(session, remote.WithContext(ctx))...)
 	if err != nil {
 		return nil, err
 	}

@@ -69,7 +69,7 @@ func (c *Client) resolve(ctx context.Context, ref name.Reference, action string)
 	if digest, err := v1.NewHash(header.Get("Docker-Content-Digest")); err == nil {
 		return digest.String(), nil
 	}
-	got, err := remote.Get(ref, append(options(session), remote.WithContext(ctx))...)
+	got, err := remote.Get(ref, options(session, remote.WithContext(ctx))...)
 	if err != nil {
 		return "", err
 	}

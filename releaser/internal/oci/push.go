@@ -144,7 +144,7 @@ func (c *Client) pushBlob(ctx context.Context, repo name.Repository, layer v1.La
 			return err
 		}
 		err = c.transfer(ctx, func() error {
-			return remote.WriteLayer(repo, layer, append(options(session), remote.WithContext(ctx))...)
+			return remote.WriteLayer(repo, layer, options(session, remote.WithContext(ctx))...)
 		})
 		if err == nil {
 			*home = repo
@@ -158,7 +158,7 @@ func (c *Client) put(ctx context.Context, ref name.Reference, manifest remote.Ta
 	if err != nil {
 		return err
 	}
-	return remote.Put(ref, manifest, append(options(session), remote.WithContext(ctx))...)
+	return remote.Put(ref, manifest, options(session, remote.WithContext(ctx))...)
 }
 
 // Tag points a tag at a manifest that the repository has, by copying its bytes.

@@ -1,13 +1,16 @@
 package oci
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
+	"path"
 	"strings"
 	"sync"
 
 	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
 // A wire lies under go-containerregistry and corrects its habits.
@@ -29,6 +32,9 @@ func (w *wire) RoundTrip(in *http.Request) (*http.Response, error) {
 		return w.ping(r)
 	}
 	response, err := w.send(r)
+	if err == nil && r.Method == http.MethodGet && path.Base(path.Dir(firstRequest(r).URL.Path)) == "manifests" {
+		return bounded(response)
+	}
 	// After renewing a token the library sends the same request again, with its body used up.
 	if err == nil && in.GetBody != nil && response.Header.Get("WWW-Authenticate") != "" && strings.HasPrefix(r.Header.Get("Authorization"), "Bearer ") {
 		if in.Body, err = in.GetBody(); err != nil {
@@ -37,6 +43,25 @@ func (w *wire) RoundTrip(in *http.Request) (*http.Response, error) {
 		}
 	}
 	return response, err
+}
+
+// firstRequest returns the request whose redirects led to r.
+func firstRequest(r *http.Request) *http.Request {
+	for r.Response != nil && r.Response.Request != nil {
+		r = r.Response.Request
+	}
+	return r
+}
+
+// bounded refuses a manifest past the limit, where the library would read 100 MiB.
+func bounded(response *http.Response) (*http.Response, error) {
+	defer response.Body.Close()
+	manifest, err := textfile.ReadAll("the manifest", response.Body, MaxManifest)
+	if err != nil {
+		return nil, err
+	}
+	response.Body = io.NopCloser(bytes.NewReader(manifest))
+	return response, nil
 }
 
 func (w *wire) ping(r *http.Request) (*http.Response, error) {

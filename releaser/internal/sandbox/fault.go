@@ -66,11 +66,11 @@ func (s *Sandbox) front(route func(*http.Request) call) http.Handler {
 			f = interceptor(entry)
 		}
 		w.Header().Set("Date", s.now().UTC().Format(http.TimeFormat))
-		if f.Kind == "" {
-			c.serve(w)
-		} else {
+		if f.Kind != "" {
 			s.inject(w, r, c, f)
+			return
 		}
+		c.serve(w)
 		select {
 		case <-s.closing:
 			// Close cuts the connection as soon as this request has landed.

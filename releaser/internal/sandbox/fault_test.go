@@ -74,7 +74,7 @@ func TestStallEndsWhenTheClientLeaves(t *testing.T) {
 		cancel()
 		return sandbox.Fault{Kind: sandbox.Stall}
 	})
-	request, err := http.NewRequestWithContext(ctx, "POST", w.api("/releases"), strings.NewReader(`{"tag_name":"v1","draft":true}`))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.api("/releases"), strings.NewReader(`{"tag_name":"v1","draft":true}`))
 	must(t, err)
 	request.Header.Set("Authorization", "Bearer "+w.Token)
 	if response, err := direct().Do(request); err == nil {

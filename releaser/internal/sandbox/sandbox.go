@@ -16,7 +16,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log"
 	"net"
 	"net/http"
 	"os"
@@ -137,7 +136,7 @@ func (s *Sandbox) listen() error {
 	s.GitHub.contentURL = "http://" + listeners[1].Addr().String()
 	s.Registry.Host = listeners[2].Addr().String()
 	for i, handler := range handlers {
-		server := &http.Server{Handler: handler, ErrorLog: log.New(discard{}, "", 0)}
+		server := &http.Server{Handler: handler}
 		s.servers = append(s.servers, server)
 		go server.Serve(listeners[i]) //nolint:errcheck // it returns only once Close has asked it to
 	}

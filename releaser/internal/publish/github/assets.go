@@ -1,6 +1,7 @@
 package github
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -75,6 +76,12 @@ func (c *Client) Assets(ctx context.Context, repo string, releaseID int64) ([]As
 			return nil, err
 		}
 		assets = append(assets, a.asset(releaseID))
+	}
+	if c.gitea && len(assets) == 0 {
+		// Gitea also lists no assets for a release that was deleted.
+		if _, found, err := c.Release(ctx, repo, releaseID); !found {
+			return nil, cmp.Or(err, fmt.Errorf("%s: listing assets: release %d: %w", repo, releaseID, ErrNotFound))
+		}
 	}
 	return assets, nil
 }
