@@ -1,0 +1,101 @@
+package testbed
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
+	"sigs.k8s.io/kind/pkg/cluster"
+	"sigs.k8s.io/kind/pkg/cluster/nodes"
+	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
+	kindexec "sigs.k8s.io/kind/pkg/exec"
+)
+
+const hostsDir = "/etc/containerd/certs.d"
+
+// A Cluster is a kind cluster of one node.
+type Cluster struct {
+	Name       string
+	Kubeconfig string // the file's path
+	node       nodes.Node
+}
+
+// StartCluster makes a cluster whose node pulls from registries under the same
+// names that the test uses. Pods still need a pull secret for a private one.
+func StartCluster(t testing.TB, registries ...*Registry) *Cluster {
+	t.Helper()
+	c := &Cluster{Name: "testbed-" + strings.ToLower(rand.Text()[:8]), Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	kind := provider()
+	t.Cleanup(func() { must(t, kind.Delete(c.Name, c.Kubeconfig)) })
+	config := v1alpha4.Cluster{ContainerdConfigPatches: []string{
+		fmt.Sprintf("[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = %q", hostsDir),
+	}}
+	err := kind.Create(c.Name, cluster.CreateWithV1Alpha4Config(&config),
+		cluster.CreateWithNodeImage(os.Getenv("SLIPWAY_KIND_IMAGE")), cluster.CreateWithKubeconfigPath(c.Kubeconfig))
+	if failed := kindexec.RunErrorForError(err); failed != nil {
+		t.Fatalf("creating a kind cluster: %v\n%s", err, failed.Output)
+	}
+	must(t, err)
+	all, err := kind.ListInternalNodes(c.Name)
+	must(t, err)
+	c.node = all[0]
+	for _, r := range registries {
+		c.pullFrom(t, r)
+	}
+	Output(t, c.Command(t, "kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout=5m"))
+	return c
+}
+
+// Command is [Command] with KUBECONFIG set, for kubectl and helm.
+func (c *Cluster) Command(t testing.TB, program string, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := Command(t, program, args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig)
+	return cmd
+}
+
+// Clusters lists the kind clusters that exist, whoever made them.
+func Clusters(t testing.TB) []string {
+	t.Helper()
+	names, err := provider().List()
+	must(t, err)
+	return names
+}
+
+// pullFrom relays r on the node's gateway, which is this machine's end of the
+// node's network, and sends containerd there: the node's loopback is not ours.
+func (c *Cluster) pullFrom(t testing.TB, r *Registry) {
+	t.Helper()
+	route, err := kindexec.Output(c.node.Command("ip", "-4", "route", "show", "default"))
+	must(t, err)
+	var gateway string
+	_, err = fmt.Sscanf(string(route), "default via %s", &gateway)
+	must(t, err)
+	listener, err := net.Listen("tcp", net.JoinHostPort(gateway, "0"))
+	must(t, err)
+
+	relay := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.Host}))
+	must(t, relay.Listener.Close())
+	relay.Listener = listener
+	relay.Start()
+	t.Cleanup(relay.Close)
+	// containerd 1.6 ignores the file unless it has a host table.
+	hosts := fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", relay.URL)
+	must(t, nodeutils.WriteFile(c.node, hostsDir+"/"+r.Host+"/hosts.toml", hosts))
+}
+
+func provider() *cluster.Provider {
+	if os.Getenv("KIND_EXPERIMENTAL_PROVIDER") == "podman" {
+		return cluster.NewProvider(cluster.ProviderWithPodman())
+	}
+	return cluster.NewProvider(cluster.ProviderWithDocker())
+}
