@@ -1,0 +1,2 @@
+server: {mode: serve}
+test: {mode: succeed}
