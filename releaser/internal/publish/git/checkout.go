@@ -25,7 +25,8 @@ type Checkout struct {
 	gitDir    string    // this work tree's own
 	commonDir string    // shared by linked work trees
 	originURL string    // may hold credentials
-	filter    string    // what a partial clone left out; empty for any other
+	partial   bool      // it may lack the content of files
+	treeless  bool      // it may lack folders too
 	access    []setting // the clone's own settings for reaching servers
 }
 
@@ -87,9 +88,9 @@ func (c *Checkout) readSettings(ctx context.Context) error {
 		case key == "remote.origin.url" && c.originURL == "":
 			c.originURL = value
 		case partialKey.MatchString(key) && strings.Contains(value, "tree:"):
-			c.filter = withoutTrees
-		case partialKey.MatchString(key) && value != "false" && c.filter == "":
-			c.filter = withoutBlobs
+			c.partial, c.treeless = true, true
+		case partialKey.MatchString(key) && value != "false":
+			c.partial = true
 		case accessKey.MatchString(key) && (scope == "local" || scope == "worktree"):
 			c.access = append(c.access, setting{key, value})
 		}
@@ -97,14 +98,8 @@ func (c *Checkout) readSettings(ctx context.Context) error {
 	return nil
 }
 
-// The filters of partial clones.
-const (
-	withoutBlobs = "blob:none"
-	withoutTrees = "tree:0"
-)
-
 // complete reports whether the clone has every object that its refs lead to.
-func (c *Checkout) complete() bool { return !c.Shallow && c.filter == "" }
+func (c *Checkout) complete() bool { return !c.Shallow && !c.partial }
 
 func (c *Checkout) objectDir() string { return filepath.Join(c.commonDir, "objects") }
 

@@ -57,6 +57,7 @@ func (m *Mirror) objectDir() string { return filepath.Join(m.dir, "objects") }
 // them at the last fetch; if none is known, the local ones. The default branch
 // is origin's, else main, master or the current one. No object is copied: the
 // mirror reads the checkout's, so it works only while the checkout is there.
+// Only a treeless clone needs its origin, for the folders of old commits.
 func (m *Mirror) Fill(ctx context.Context, c *Checkout) error {
 	if c.Head == "" {
 		return fault.Invalid("%s has no commit yet\nCommit the project first.", c.Root)
@@ -75,7 +76,11 @@ func (m *Mirror) Fill(ctx context.Context, c *Checkout) error {
 		err = errors.Join(err, copyFile(filepath.Join(c.commonDir, "shallow"), filepath.Join(m.dir, "shallow")))
 	}
 	m.checkout, m.git = c, m.git.with(c.access...)
-	return errors.Join(err, m.setDefaultBranch(defaultBranch))
+	if err := errors.Join(err, m.setDefaultBranch(defaultBranch)); err != nil || !c.treeless {
+		return err
+	}
+	// Git cannot serve a commit whose folders it lacks.
+	return m.complete(ctx, m.git.withoutBlobs(), "--filter=blob:none", "--all", string(c.Head))
 }
 
 // refsOfOrigin returns the clone's best knowledge of origin's refs, by full name.
@@ -155,7 +160,28 @@ func (m *Mirror) CommitWorkTree(ctx context.Context, when time.Time, except ...s
 	if committed, err := git.run(ctx, "rev-parse", string(c.Head)+"^{tree}"); err != nil || ID(committed) == tree {
 		return c.Head, err
 	}
+	// A sparse, partial clone never got some of these files, and origin lacks the
+	// new ones. A Scratch asks one remote for all, so the mirror must have them.
+	if c.partial {
+		if err := m.complete(ctx, m.git, string(tree)); err != nil {
+			return "", err
+		}
+	}
 	return writeCommit(m.objectDir(), tree, c.Head, "Rehearse the work tree", when)
+}
+
+// complete fetches from origin the objects that git rev-list misses below revisions.
+func (m *Mirror) complete(ctx context.Context, git runner, revisions ...string) error {
+	origin, ok := m.checkout.Origin()
+	if !ok {
+		return nil
+	}
+	out, err := m.git.run(ctx, append([]string{"rev-list", "--objects", "--quiet", "--missing=print"}, revisions...)...)
+	missing := split(strings.ReplaceAll(out, "?", ""), '\n')
+	if err != nil || len(missing) == 0 {
+		return err
+	}
+	return fetch(ctx, git.unassuming(), origin, missing, "--no-write-fetch-head")
 }
 
 // stageAll lists the paths itself, because git add refuses to leave out an ignored one.
@@ -233,9 +259,5 @@ func (m *Mirror) fetch(ctx context.Context, from Remote, ref string, id ID) erro
 	if c == nil || ref != BranchPrefix+m.DefaultBranch && !strings.HasPrefix(ref, TagPrefix) {
 		return fetch(ctx, m.git.unassuming(), from, ids, "--depth=1")
 	}
-	git := m.git
-	if c.filter != "" {
-		git = git.filtered(c.filter)
-	}
-	return fetch(ctx, git, from, ids, "--update-shallow")
+	return fetchHistory(ctx, m.git, from, ids, c.partial)
 }

@@ -49,7 +49,7 @@ func (s *Scratch) SnapshotIn(ctx context.Context, remote Remote, refs Refs, ref 
 func (s *Scratch) fetchTip(ctx context.Context, remote Remote, name string, lazily bool, env ...string) (commit ID, err error) {
 	err = s.aside(nil, func(git runner) error {
 		if lazily {
-			git = git.filtered(withoutBlobs)
+			git = git.withoutBlobs()
 		}
 		if err := fetch(ctx, git.unassuming().withEnv(env...), remote, []string{name}, "--depth=1", "--write-fetch-head"); err != nil {
 			return err

@@ -1,0 +1,154 @@
+package git_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/git/gittest"
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+const (
+	mainRef = "refs/heads/main"
+	feedRef = "refs/slipway/feed"
+)
+
+func isStale(t *testing.T, err error) {
+	t.Helper()
+	if !errors.Is(err, git.ErrStale) || !retry.IsTransient(err) {
+		t.Fatalf("got %v, want a transient ErrStale", err)
+	}
+}
+
+func TestCommitKeepsTheRest(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	work, remote := project(t)
+	check(t, os.Symlink("docs/guide.md", filepath.Join(work.Dir, "README")))
+	work.Commit("Link", nil)
+	work.Push(remote.URL())
+	s := gittest.NewScratch(t, nil)
+	parent := must(s.Snapshot(ctx, remote.Remote(), mainRef))
+	equal(t, must(parent.BlobID(ctx, "src/main.go")), git.BlobID([]byte("two")))
+	equal(t, must(parent.BlobID(ctx, "absent")), "")
+	equal(t, commit(t, s, parent, files{"src/main.go": "two"}), parent.Commit)
+
+	edits := files{"run.sh": "#!/bin/bash\n", "README": "through the link", "src.go": "sorts before src/", "a/b/c.tgz": "archive"}
+	work.Write(files{"run.sh": edits["run.sh"], "docs/guide.md": edits["README"], "src.go": edits["src.go"], "a/b/c.tgz": "archive"})
+	change := git.Change{Parent: parent, Message: "Change", Time: gittest.Time(), Files: map[string]git.File{}}
+	for name := range edits {
+		change.Files[name] = git.File{From: filepath.Join(work.Dir, name)}
+	}
+	id := must(s.Commit(ctx, change))
+	equal(t, commit(t, s, parent, edits), id)
+	check(t, s.Push(ctx, remote.Remote(), git.Update{Ref: mainRef, Old: parent.Commit, New: id}))
+
+	work.Commit("The same through git", nil)
+	equal(t, remote.ID("main^{tree}"), work.ID("HEAD^{tree}"))
+	equal(t, remote.ID("main^"), parent.Commit)
+	remote.Git("fsck", "--strict")
+
+	for _, name := range []string{"src", "run.sh/x", "../x", "/x", ".git/config", ""} {
+		_, err := s.Commit(ctx, git.Change{Parent: parent, Files: map[string]git.File{name: {}}})
+		equal(t, fault.ExitStatus(err), fault.ExitInvalid)
+	}
+}
+
+func TestSnapshotDownloadsOnlyWhatIsRead(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	_, remote := project(t)
+	s := gittest.NewScratch(t, nil)
+	refs := must(s.ListRefs(ctx, remote.Remote()))
+	snapshot := must(s.SnapshotIn(ctx, remote.Remote(), refs, mainRef))
+	check(t, snapshot.Prefetch(ctx, "run.sh", "src/main.go", "absent"))
+	check(t, os.RemoveAll(remote.Dir))
+
+	snapshot = must(s.SnapshotIn(ctx, remote.Remote(), refs, mainRef))
+	equal(t, string(must(snapshot.ReadFile(ctx, "src/main.go", limit))), "two")
+	_, err := snapshot.ReadFile(ctx, "docs/guide.md", limit)
+	failsWith(t, err, "does not appear to be a git repository")
+	_, err = s.Snapshot(ctx, remote.Remote(), feedRef)
+	failsWith(t, err, "does not appear to be a git repository")
+}
+
+func TestPushIsAnAtomicCompareAndSwap(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	work, remote := project(t)
+	s := gittest.NewScratch(t, nil)
+	feed, main := must(s.Snapshot(ctx, remote.Remote(), feedRef)), must(s.Snapshot(ctx, remote.Remote(), mainRef))
+	equal(t, feed.Commit, "")
+	create := git.Update{Ref: feedRef, New: commit(t, s, feed, files{"feed.json": "1"})}
+	edit := git.Update{Ref: mainRef, Old: main.Commit, New: commit(t, s, main, files{"feed.json": "1"})}
+
+	work.Commit("Meanwhile", nil)
+	work.Push(remote.URL())
+	isStale(t, s.Push(ctx, remote.Remote(), create, edit))
+	isStale(t, s.Push(ctx, remote.Remote(), git.Update{Ref: "refs/heads/bump", New: edit.New}))
+	equal(t, remote.Git("for-each-ref", "refs/slipway", "refs/heads/bump"), "")
+
+	main = must(s.Snapshot(ctx, remote.Remote(), mainRef))
+	edit = git.Update{Ref: mainRef, Old: main.Commit, New: commit(t, s, main, files{"feed.json": "1"})}
+	check(t, s.Push(ctx, remote.Remote(), create, edit))
+	equal(t, remote.Git("show", feedRef+":feed.json", "main:feed.json"), "11")
+	isStale(t, s.Push(ctx, remote.Remote(), create))
+
+	check(t, s.Push(ctx, remote.Remote(), git.Update{Ref: feedRef, Old: create.New}))
+	equal(t, remote.Git("for-each-ref", "refs/slipway"), "")
+}
+
+func TestRacingWritersLoseNothing(t *testing.T) {
+	t.Parallel()
+	ctx, remote := t.Context(), gittest.NewBare(t)
+	const writers = 4
+	scratches := []*git.Scratch{gittest.NewScratch(t, nil), gittest.NewScratch(t, nil)}
+	var group sync.WaitGroup
+	for i := range writers {
+		s := scratches[i%2]
+		group.Go(func() {
+			err := retry.Policy{Tries: 5 * writers}.Do(ctx, func() error {
+				parent, err := s.Snapshot(ctx, remote.Remote(), mainRef)
+				if err != nil {
+					return err
+				}
+				id := must(s.Commit(ctx, git.Change{Parent: parent, Files: map[string]git.File{fmt.Sprint(i): {Data: []byte{byte(i)}}}}))
+				return s.Push(ctx, remote.Remote(), git.Update{Ref: mainRef, Old: parent.Commit, New: id})
+			})
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	equal(t, remote.Git("ls-tree", "--name-only", "main"), "0\n1\n2\n3")
+}
+
+func TestServerDecides(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	_, remote := project(t)
+	s := gittest.NewScratch(t, nil)
+	id := commit(t, s, nil, files{"f": "1"})
+	refused := func(ref, part string) {
+		t.Helper()
+		err := s.Push(ctx, remote.Remote(), git.Update{Ref: ref, New: id})
+		failsWith(t, err, part)
+		equal(t, errors.Is(err, fault.ErrRefused) && !retry.IsTransient(err), true)
+	}
+	refused(mainRef+"/below", "Rename or delete")
+
+	remote.Write(files{"hooks/pre-receive": "#!/bin/sh\necho 'GH013: Repository rule violations found' >&2\nexit 1\n"})
+	refused(feedRef, "GH013")
+
+	// The ref appears after git has compared, so only the server sees the race.
+	remote.Write(files{"hooks/pre-receive": "#!/bin/sh\nunset GIT_QUARANTINE_PATH\ngit update-ref " + feedRef + " main\n"})
+	isStale(t, s.Push(ctx, remote.Remote(), git.Update{Ref: feedRef, New: id}, git.Update{Ref: "refs/heads/pages", New: id}))
+	equal(t, remote.Git("for-each-ref", "refs/heads/pages"), "")
+}
