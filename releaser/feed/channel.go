@@ -18,6 +18,11 @@ func (c *Channel) Find(tag string) *Release {
 	return nil
 }
 
+// Has reports whether the channel knows a release with this tag, described or not.
+func (c *Channel) Has(tag string) bool {
+	return c.Find(tag) != nil || c != nil && slices.ContainsFunc(c.Older, func(id ID) bool { return id.Tag == tag })
+}
+
 // Highest returns the highest published release that is not withdrawn and that
 // accept accepts, whether or not the channel describes it.
 func (c *Channel) Highest(accept func(version.Version) bool) (best ID, found bool) {

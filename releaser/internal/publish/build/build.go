@@ -7,6 +7,7 @@
 package build
 
 import (
+	"context"
 	"io"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -46,7 +47,10 @@ type Request struct {
 	Bases image.Fetch
 	// Charts packages the charts. Run fills in its Packages.
 	Charts chart.Packager
-	Retry  retry.Policy // for Bases
+	// Published, if set, returns the archive that is public under a chart's name
+	// and version, or nil. It is asked about packages that keep their version.
+	Published func(context.Context, chart.Chart) ([]byte, error)
+	Retry     retry.Policy // for Bases
 
 	// Log, if set, gets a line for each thing built. Calls do not overlap.
 	Log func(string)

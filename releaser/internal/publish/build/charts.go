@@ -8,7 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/archive"
+	"github.com/slipway/slipway/releaser/internal/publish/chart"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/sbom"
 )
@@ -20,6 +22,9 @@ func (r *run) packageChart(ctx context.Context, i int) (Chart, error) {
 	packager := r.Charts
 	packager.Packages = r.Config.Charts.Packages
 	packaged, err := packager.Package(ctx, r.Source, filepath.Join(r.Temp, "chart-"+strconv.Itoa(i)), pkg, r.result.Vars)
+	if err == nil && pkg.Version == config.Keep && r.Published != nil {
+		packaged, err = r.preferPublished(ctx, packaged)
+	}
 	if err != nil {
 		return Chart{}, r.locate(at, err)
 	}
@@ -37,6 +42,28 @@ func (r *run) packageChart(ctx context.Context, i int) (Chart, error) {
 	result := Chart{Chart: packaged, Package: pkg, SBOM: filepath.Join(r.Dist, "sboms", strings.TrimSuffix(packaged.File, ".tgz")+".spdx.json")}
 	r.log("chart %s", packaged.File)
 	return result, r.writeChartSBOM(result)
+}
+
+// preferPublished ships an unchanged chart as it was published, perhaps by
+// another tool and so in other bytes, and refuses a changed one.
+func (r *run) preferPublished(ctx context.Context, packaged chart.Chart) (chart.Chart, error) {
+	published, err := r.Published(ctx, packaged)
+	if err != nil || published == nil {
+		return packaged, err
+	}
+	ours, err := os.ReadFile(packaged.Path)
+	if err != nil {
+		return packaged, err
+	}
+	if same, err := chart.SameContent(ours, published); err != nil {
+		return packaged, err
+	} else if !same {
+		return packaged, fault.Refused("chart %s has changed since version %s was published\nRaise the version in its Chart.yaml, and tag again.", packaged.Name, packaged.Version)
+	}
+	if err := os.WriteFile(packaged.Path, published, 0o644); err != nil {
+		return packaged, err
+	}
+	return chart.Read(packaged.Path)
 }
 
 func (r *run) writeChartSBOM(c Chart) error {

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/v1/remote"
-
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/httpx"
 	"github.com/slipway/slipway/releaser/internal/oci"
@@ -99,13 +97,9 @@ func (d *downloader) fromRegistry(ctx context.Context, n need) ([]byte, error) {
 }
 
 func (d *downloader) registryVersions(ctx context.Context, repository string) ([]string, error) {
-	name, err := d.Registry.Repository(repository)
+	tags, err := d.Registry.Tags(ctx, repository)
 	if err != nil {
 		return nil, err
-	}
-	tags, err := remote.List(name, d.Registry.Options(ctx)...)
-	if err != nil {
-		return nil, oci.Classify(err)
 	}
 	var versions []string
 	for _, tag := range slices.Sorted(slices.Values(tags)) {

@@ -51,10 +51,12 @@ func Parse(file string, data []byte, repository string) (*Config, error) {
 
 // WithTrust returns c with the settings that decide what may be released taken
 // from trusted. Channels go whole: a tag could otherwise bring a grammar that
-// moves it to a channel with no branch rule.
+// moves it to a channel with no branch rule. So do the keys: an old tag is
+// finished with today's.
 func (c *Config) WithTrust(trusted *Config) *Config {
 	merged := *c
-	merged.Channels, merged.Tags, merged.Sign.Trusted = trusted.Channels, trusted.Tags, trusted.Sign.Trusted
+	merged.Channels, merged.Tags = trusted.Channels, trusted.Tags
+	merged.Sign, merged.Feed.Keys = trusted.Sign, trusted.Feed.Keys
 	return &merged
 }
 

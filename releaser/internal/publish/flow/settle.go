@@ -65,6 +65,24 @@ func Planned(finding Finding, write func(context.Context) error) Plan {
 	return Plan{[]Finding{finding}, write}
 }
 
+// Together joins plans into one, which makes their writes side by side.
+func Together(plans ...Plan) Plan {
+	joined := Plan{Write: func(ctx context.Context) error {
+		var writes errgroup.Group
+		writes.SetLimit(atOnce)
+		for _, plan := range plans {
+			if needsWrite(plan) {
+				writes.Go(func() error { return plan.Write(ctx) })
+			}
+		}
+		return writes.Wait()
+	}}
+	for _, plan := range plans {
+		joined.Findings = append(joined.Findings, plan.Findings...)
+	}
+	return joined
+}
+
 // A Look reads part of the outside world and decides what it lacks. It writes
 // nothing, so verifying a release is making every look and no write.
 type Look func(context.Context) (Plan, error)

@@ -143,6 +143,17 @@ func isWithin(path string, roots []string) bool {
 	})
 }
 
+// ReadFile is [Scratch.ReadFile] for a commit of the clone, given by a full ref name.
+func (c *Checkout) ReadFile(ctx context.Context, ref, path string, limit int64) ([]byte, error) {
+	commit, err := c.git.run(ctx, "rev-parse", "--verify", "--end-of-options", ref+"^{commit}")
+	if err != nil {
+		return nil, err
+	}
+	objects := &objectReader{git: c.git}
+	defer objects.close()
+	return store{objects: objects}.readFile(ctx, ID(commit), path, limit)
+}
+
 // Tags returns the names of the clone's tags.
 func (c *Checkout) Tags(ctx context.Context) ([]string, error) { return c.tags(ctx) }
 

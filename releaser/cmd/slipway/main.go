@@ -1,0 +1,13 @@
+// Command slipway turns a signed git tag into a tested, signed release.
+package main
+
+import (
+	"os"
+
+	"github.com/slipway/slipway/releaser/internal/cli"
+)
+
+// version is set by a release. Otherwise the module's version is used.
+var version string
+
+func main() { os.Exit(cli.Main(version)) }

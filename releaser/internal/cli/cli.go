@@ -1,0 +1,122 @@
+// Package cli is the slipway command, a file for each subcommand.
+//
+// It is the only layer that reads the environment, the clock and the terminal.
+// Results go to standard output and progress to standard error, and both pass
+// through one place that masks secrets.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+)
+
+// An app is one invocation.
+type app struct {
+	version        string
+	env            *environment
+	stdout, stderr io.Writer
+	progress       *progress
+
+	file, output string // the global flags
+	// resume is the command that goes on after an interruption, if there is one.
+	resume string
+}
+
+// Main runs the command line of this process and returns its exit status.
+func Main(version string) int {
+	log.SetOutput(io.Discard) // Helm and others print there what they also return
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	a := &app{version: cmp.Or(version, moduleVersion()), env: takeEnvironment(), stdout: os.Stdout, stderr: os.Stderr}
+	a.progress = &progress{out: a.stderr, redact: a.env.secrets.Redact, now: time.Now}
+	if fd := int(os.Stderr.Fd()); term.IsTerminal(fd) && a.env.get("TERM") != "dumb" && a.env.get("CI") == "" {
+		a.progress.colour = a.env.get("NO_COLOR") == ""
+		a.progress.width = func() int { width, _, _ := term.GetSize(fd); return width }
+	}
+	return a.run(ctx, os.Args[1:])
+}
+
+func moduleVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}
+
+func (a *app) run(ctx context.Context, args []string) int {
+	root, understood := a.rootCommand(), false
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if a.output != "text" && a.output != "json" {
+			return fmt.Errorf("--output is %q, not text or json", a.output)
+		}
+		understood = true
+		return nil
+	}
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return fault.ExitOK
+	case ctx.Err() != nil:
+		err = errors.New("interrupted")
+	case !understood:
+		err = fault.Invalid("%s\nSee `%s --help`.", strings.TrimSpace(strings.ReplaceAll(err.Error(), "\n\n", "\n")), command.CommandPath())
+	}
+	a.printError(err)
+	status := fault.ExitStatus(err)
+	if status == fault.ExitFailed && a.resume != "" {
+		a.notef("To go on, run `%s` again, here or on any machine.", a.resume)
+	}
+	return status
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "slipway",
+		Short: "Turn a signed git tag into a tested, signed release of a Kubernetes project",
+		Long: `Slipway turns a signed git tag into a tested, signed release of a Kubernetes project.
+
+Results go to standard output, and progress to standard error.
+Exit status: 0 done, 1 failed (running again may help), 2 bad usage or configuration, 3 refused.`,
+		Version:       a.version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.PersistentFlags().StringVarP(&a.file, "file", "f", "", "the configuration `FILE` (default: slipway.yaml at the repository's root)")
+	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "the result's `FORMAT`: text or json")
+	root.AddCommand(a.checkCommand(), a.demoCommand(), a.keygenCommand(), a.notesCommand(), a.releaseCommand(),
+		a.tagCommand(), a.verifyCommand(), a.versionCommand())
+	return root
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print Slipway's version",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return a.print(struct {
+				Version string `json:"version"`
+			}{a.version}, a.version+"\n")
+		},
+	}
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"crypto"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
+	"github.com/slipway/slipway/releaser/internal/secret"
+	"github.com/slipway/slipway/releaser/internal/textfile"
+)
+
+// An environment is the process's variables, with the credentials set aside.
+// They are also removed from the process itself, since some libraries start
+// programs with whatever it has.
+type environment struct {
+	secrets secret.Set
+
+	mu     sync.Mutex
+	values map[string]string
+	keys   map[string]crypto.Signer // by reference
+}
+
+func takeEnvironment() *environment {
+	e := &environment{values: map[string]string{}, keys: map[string]crypto.Signer{}}
+	credentials := []string{"GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "COSIGN_PRIVATE_KEY", "COSIGN_PASSWORD",
+		"SLIPWAY_WEBSITE_TOKEN", "SLIPWAY_TAG_KEY", "SLIPWAY_TAG_KEY_PASSWORD", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_RUNTIME_TOKEN"}
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		e.values[name] = value
+		if strings.Contains(value, "SIGSTORE PRIVATE KEY-----") || strings.Contains(value, "COSIGN PRIVATE KEY-----") {
+			credentials = append(credentials, name)
+		}
+	}
+	for _, name := range credentials {
+		e.secrets.Add(e.values[name])
+		_ = os.Unsetenv(name) // fails only for a name that cannot be set
+	}
+	kept := e.secrets.Scrub(os.Environ())
+	for _, pair := range os.Environ() {
+		if name, _, _ := strings.Cut(pair, "="); !slices.Contains(kept, pair) {
+			_ = os.Unsetenv(name)
+		}
+	}
+	return e
+}
+
+func (e *environment) get(name string) string { return e.values[name] }
+
+// token returns a credential without the line end that a pasted secret often has.
+func (e *environment) token(name string) string { return strings.TrimSpace(e.values[name]) }
+
+// children returns the environment of child programs.
+func (e *environment) children() []string { return os.Environ() }
+
+// key opens a private key once. A relative path starts at root.
+func (e *environment) key(root, reference string) (crypto.Signer, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if key := e.keys[reference]; key != nil {
+		return key, nil
+	}
+	name, inVariable := strings.CutPrefix(reference, "env://")
+	data := []byte(e.values[name])
+	if !inVariable {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(root, name)
+		}
+		var err error
+		if data, err = textfile.ReadFile(name, sign.MaxKeySize); err != nil {
+			return nil, fault.Invalid("the signing key: %w\nCorrect sign.key, or make a key with `slipway keygen`.", err)
+		}
+	} else if len(data) == 0 {
+		return nil, fault.Invalid("%s is not set\nPut the content of cosign.key in it (`slipway keygen` makes one). `release --dry-run` and `verify --key` need no private key.", name)
+	}
+	e.secrets.Add(string(data))
+	key, err := sign.LoadKey(name, data, e.values["COSIGN_PASSWORD"])
+	e.keys[reference] = key
+	return key, err
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/textfile"
+	"github.com/slipway/slipway/releaser/version"
+)
+
+// A project is the checkout that a command runs in, with its configuration as it is on disk.
+type project struct {
+	checkout *git.Checkout
+	cfg      *config.Config
+	scheme   *version.Scheme
+	// file is the configuration's path in the repository, or its own if it lies outside.
+	file    string
+	outside bool
+}
+
+func (a *app) openProject(ctx context.Context) (*project, error) { return a.openProjectIn(ctx, ".") }
+
+func (a *app) openProjectIn(ctx context.Context, dir string) (*project, error) {
+	checkout, err := git.Open(ctx, dir, a.env.children())
+	if err != nil {
+		return nil, err
+	}
+	p, shown := &project{checkout: checkout, file: config.FileName}, cmp.Or(a.file, config.FileName)
+	onDisk := cmp.Or(a.file, filepath.Join(checkout.Root, config.FileName))
+	data, err := textfile.ReadFile(onDisk, config.MaxSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.Invalid("there is no %s\nWrite one, starting with the line \"project: NAME\", or name another with --file.", onDisk)
+	} else if err != nil {
+		return nil, fault.Invalid("%w", err)
+	}
+	if a.file != "" {
+		if p.file, p.outside, err = locate(checkout.Root, a.file); err != nil {
+			return nil, err
+		}
+	}
+	if p.cfg, err = config.Parse(shown, data, cmp.Or(a.env.get("GITHUB_REPOSITORY"), checkout.Repository())); err != nil {
+		return nil, err
+	}
+	p.scheme, err = p.cfg.Scheme()
+	return p, err
+}
+
+// locate does not follow a link in the file's own place: a tagged commit could
+// otherwise make its configuration pass for one from outside, which is trusted.
+func locate(root, file string) (name string, outside bool, err error) {
+	absolute, err := filepath.Abs(file)
+	if err != nil {
+		return "", false, err
+	}
+	rootInfo, err := os.Stat(root)
+	if err != nil {
+		return "", false, err
+	}
+	for dir := filepath.Dir(absolute); ; dir = filepath.Dir(dir) {
+		if info, err := os.Stat(dir); err == nil && os.SameFile(info, rootInfo) {
+			name, err = filepath.Rel(dir, absolute)
+			return filepath.ToSlash(name), false, err
+		}
+		if dir == filepath.Dir(dir) {
+			return filepath.Base(absolute), true, nil
+		}
+	}
+}
+
+func (p *project) request(tag string) (release.Request, error) {
+	req := release.Request{Tag: tag, Repository: p.cfg.GitHub, Checkout: p.checkout, ConfigFile: p.file, Dist: filepath.Join(p.checkout.Root, "dist")}
+	if p.outside {
+		req.Config = p.cfg
+	}
+	if req.Repository == "" {
+		return req, p.cfg.Errorf("github", "the repository is not known\nAdd \"github: owner/name\", or an origin remote.")
+	}
+	return req, nil
+}
+
+// parseTag refuses a name that fits no channel.
+func (p *project) parseTag(name string) (version.Tag, error) {
+	parsed, err := p.scheme.Parse(name)
+	if err != nil {
+		return parsed, fault.Refused("%w", err)
+	}
+	return parsed, nil
+}
+
+// next returns the tag that follows those of the checkout.
+func (p *project) next(ctx context.Context, options version.NextOptions) (version.Tag, error) {
+	names, err := p.checkout.Tags(ctx)
+	if err != nil {
+		return version.Tag{}, err
+	}
+	if options.Reachable, err = p.checkout.ReachableTags(ctx); err != nil {
+		return version.Tag{}, err
+	}
+	next, err := p.scheme.Next(names, options)
+	if err != nil {
+		return next, fault.Invalid("%w", err)
+	}
+	return next, nil
+}
+
+// tagArgument returns the tag that a command was given, by its short or its full name.
+func tagArgument(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	return strings.TrimPrefix(args[0], git.TagPrefix)
+}

@@ -1,0 +1,219 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/flow"
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/pages"
+	"github.com/slipway/slipway/releaser/internal/publish/rehearsal"
+	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/version"
+)
+
+type releaseFlags struct {
+	dryRun, offline     bool
+	until, reason, dist string
+	skipGate            []string
+}
+
+func (a *app) releaseCommand() *cobra.Command {
+	var flags releaseFlags
+	command := &cobra.Command{
+		Use:   "release [TAG]",
+		Short: "Build, test, sign and publish a tag",
+		Long: `Build, test, sign and publish a tag.
+
+  prepare   check, build, compare, gate, stage, seal    makes nothing public
+  ship      promote, publish, pages, pointers, website, read back
+
+To resume after any failure, run the same command again, on any machine.
+A finished release gets no write.
+
+TAG defaults to GITHUB_REF, else to the one release tag on HEAD. A dry run with
+neither rehearses the next tag on the work tree.`,
+		Example: `  slipway release --dry-run
+  slipway release v1.4.0
+  slipway release v1.4.0 --until seal
+  slipway release v1.4.0 --skip-gate upgrade --reason "the test registry is down"`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.release(command.Context(), tagArgument(args), flags)
+		},
+	}
+	set := command.Flags()
+	set.BoolVar(&flags.dryRun, "dry-run", false, "keep every write on this machine; needs no credential")
+	set.BoolVar(&flags.offline, "offline", false, "in a dry run, do not read the real pages branch and website")
+	set.StringVar(&flags.until, "until", "", "stop after this `STEP`, which must be seal, so that a person can approve")
+	set.StringSliceVar(&flags.skipGate, "skip-gate", nil, "do not run this `SUITE`, or the built-in install or helm-tests; the record says so")
+	set.StringVar(&flags.reason, "reason", "", "the `TEXT` that says why a suite is skipped")
+	set.StringVar(&flags.dist, "dist", "", "the `FOLDER` for what is built (default: dist at the repository's root)")
+	return command
+}
+
+func (f releaseFlags) apply(req *release.Request) (err error) {
+	switch {
+	case f.until != "" && f.until != "seal":
+		return fault.Invalid("a release cannot stop at %q\nThe one place to stop is --until seal.", f.until)
+	case f.offline && !f.dryRun:
+		return fault.Invalid("a real release cannot be made offline\nAdd --dry-run, or drop --offline.")
+	case len(f.skipGate) > 0 != (strings.TrimSpace(f.reason) != ""):
+		return fault.Invalid("--skip-gate and --reason go together\nName the suite, and say why it is skipped; the record keeps both.")
+	}
+	req.UntilSeal, req.SkipGate = f.until != "", map[string]string{}
+	for _, suite := range f.skipGate {
+		req.SkipGate[suite] = f.reason
+	}
+	req.Dist, err = filepath.Abs(cmp.Or(f.dist, req.Dist))
+	return err
+}
+
+func (a *app) release(ctx context.Context, tag string, flags releaseFlags) error {
+	p, w, req, err := a.connect(ctx, tag)
+	if err != nil {
+		return err
+	}
+	if err := flags.apply(&req); err != nil {
+		return err
+	}
+	if req.Tag == "" {
+		if req.Tag, err = a.defaultTag(ctx, p, flags.dryRun); err != nil {
+			return err
+		}
+	}
+	if flags.dryRun {
+		return a.rehearse(ctx, p, w, req, flags.offline)
+	}
+	if err := a.checkRealRun(p); err != nil {
+		return err
+	}
+	a.resume = "slipway release " + req.Tag
+	if req.UntilSeal {
+		a.resume += " --until seal"
+	}
+	done := a.watch(&req)
+	result, err := release.Run(ctx, w, req)
+	done()
+	if err != nil {
+		return err
+	}
+	return a.print(result, headline(result)+"\n\n"+summary(p.cfg, result).String())
+}
+
+func (a *app) checkRealRun(p *project) error {
+	// The trust settings are read from the repository that the file names, so a tag must not be able to name another.
+	if running := a.env.get("GITHUB_REPOSITORY"); running != "" && !strings.EqualFold(running, p.cfg.GitHub) {
+		return p.cfg.Errorf("github", "this names %s, but GITHUB_REPOSITORY is %s\nRelease from the project's own repository, or use --dry-run in a fork.", p.cfg.GitHub, running)
+	}
+	if a.env.token("GITHUB_TOKEN") == "" {
+		return fault.Invalid("GITHUB_TOKEN is not set\nSet it to a token that may write to %s, or use --dry-run, which needs none.", p.cfg.GitHub)
+	}
+	return nil
+}
+
+func (a *app) defaultTag(ctx context.Context, p *project, dryRun bool) (string, error) {
+	if name, ok := strings.CutPrefix(a.env.get("GITHUB_REF"), git.TagPrefix); ok {
+		return name, nil
+	}
+	onHead, err := p.checkout.TagsOnHead(ctx)
+	if err != nil {
+		return "", err
+	}
+	onHead = slices.DeleteFunc(onHead, func(name string) bool { _, err := p.scheme.Parse(name); return err != nil })
+	if dryRun {
+		if dirty, err := p.checkout.Dirty(ctx); err != nil {
+			return "", err
+		} else if dirty || len(onHead) == 0 {
+			next, err := p.next(ctx, version.NextOptions{Date: time.Now().UTC()})
+			return next.Name, err
+		}
+	}
+	switch len(onHead) {
+	case 0:
+		return "", fault.Invalid("HEAD has no release tag\nName one, make one with `slipway tag create --push`, or rehearse with --dry-run.")
+	case 1:
+		return onHead[0], nil
+	}
+	return "", fault.Refused("HEAD has several release tags: %s\nName the one to release.", strings.Join(onHead, ", "))
+}
+
+func (a *app) rehearse(ctx context.Context, p *project, w release.World, req release.Request, offline bool) error {
+	if _, err := p.parseTag(req.Tag); err != nil {
+		return err
+	}
+	done := a.watch(&req)
+	report, err := rehearsal.Run(ctx, w, req, rehearsal.Options{Config: p.cfg, Offline: offline})
+	done()
+	if err != nil {
+		return err
+	}
+	rows := summary(p.cfg, report.Result)
+	rows.add("Files", req.Dist)
+	text := fmt.Sprintf("Rehearsed %s. Nothing was published; a real run would leave:\n\n%s\nNot rehearsed:\n  - %s\n",
+		report.Tag, rows, strings.Join(report.NotRehearsed, "\n  - "))
+	return a.print(report, text)
+}
+
+func headline(result *release.Result) string {
+	switch {
+	case result.State == release.Withdrawn:
+		return result.Tag + " was withdrawn; nothing to do."
+	case result.State == release.Sealed:
+		return fmt.Sprintf("Sealed %s. To ship it, run `slipway release %[1]s`, which will leave:", result.Tag)
+	case !result.Changed:
+		return result.Tag + " is released; nothing to do."
+	}
+	return "Released " + result.Tag + "."
+}
+
+// summary says what is where.
+func summary(cfg *config.Config, result *release.Result) table {
+	var rows table
+	rec := result.Record
+	rows.add("Release", cmp.Or(result.URL, rec.Repository+" "+rec.Tag))
+	for _, image := range rec.Images {
+		for _, at := range image.Locations() {
+			rows.add("Image", at.ByTag()+"@"+at.Digest)
+		}
+	}
+	for _, chart := range rec.Charts {
+		for _, at := range chart.OCI {
+			rows.add("Chart", "oci://"+at.ByTag())
+		}
+	}
+	if index := cfg.Charts.Index; index != nil && len(rec.Charts) > 0 {
+		if folder, err := pages.IndexFolder(cfg, rec.Channel); err == nil {
+			rows.add("Index", onPages(index.URL, index.GitHub, index.Branch, path.Join(folder, "index.yaml")))
+		}
+	}
+	rows.add("Feed", onPages(cfg.Pages.URL, cfg.Pages.GitHub, cfg.Pages.Branch, pages.FeedFile))
+	for _, check := range rec.Gate.Checks {
+		if check.Reason != "" {
+			rows.add("Skipped", check.Name+": "+check.Reason)
+		}
+	}
+	for _, f := range result.Findings {
+		if f.State == flow.Waiting {
+			rows.add("Waiting", f.Subject+": "+f.Detail)
+		}
+	}
+	return rows
+}
+
+func onPages(url, repository, branch, file string) string {
+	if url != "" {
+		return url + "/" + file
+	}
+	return fmt.Sprintf("%s on %s of %s", file, branch, repository)
+}

@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/publish/tag"
+	"github.com/slipway/slipway/releaser/version"
+)
+
+// tagResult is the JSON result of the tag commands.
+type tagResult struct {
+	Tag     string          `json:"tag"`
+	Channel string          `json:"channel"`
+	Version version.Version `json:"version"`
+	Commit  git.ID          `json:"commit,omitempty"`
+	Signer  string          `json:"signer,omitempty"`
+}
+
+func (a *app) tagCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "tag",
+		Short: "Find, make and check release tags",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(a.tagNextCommand(), a.tagCreateCommand(), a.tagVerifyCommand())
+	return command
+}
+
+// nextFlags adds the flags that choose the next tag, and returns a function that reads them.
+func nextFlags(command *cobra.Command) func() (version.NextOptions, error) {
+	var options version.NextOptions
+	var date string
+	set := command.Flags()
+	set.StringVar(&options.Channel, "channel", "", "the `CHANNEL` (default: the first)")
+	set.StringVar((*string)(&options.Bump), "bump", "", "the `NUMBER` to raise: patch (the default), minor or major")
+	set.StringVar(&options.Pre, "pre", "", "make a pre-release with this `WORD`, such as rc")
+	set.StringVar(&date, "date", "", "the day of a calendar tag, as `YYYY-MM-DD` (default: today in UTC)")
+	return func() (_ version.NextOptions, err error) {
+		if options.Date, err = time.Parse(time.DateOnly, cmp.Or(date, time.Now().UTC().Format(time.DateOnly))); err != nil {
+			return options, fault.Invalid("--date %q is not a date\nWrite it as YYYY-MM-DD.", date)
+		}
+		return options, nil
+	}
+}
+
+func (a *app) tagNextCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "next",
+		Short:   "Print the next tag, from this clone's tags alone",
+		Example: "  slipway tag next --bump minor --pre rc\n  slipway tag next --channel edge",
+		Args:    cobra.NoArgs,
+	}
+	read := nextFlags(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		options, flagErr := read()
+		p, err := a.openProject(command.Context())
+		if err := errors.Join(flagErr, err); err != nil {
+			return err
+		}
+		if p.checkout.Shallow {
+			a.warnf("this clone is shallow and may lack tags; `git fetch --unshallow --tags` brings them")
+		}
+		next, err := p.next(command.Context(), options)
+		if err != nil {
+			return err
+		}
+		return a.print(tagResult{Tag: next.Name, Channel: next.Channel, Version: next.Version}, next.Name+"\n")
+	}
+	return command
+}
+
+func (a *app) tagCreateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "create",
+		Short: "Check that HEAD can be released, then sign the next tag",
+		Long: `Check that HEAD can be released, then sign the next tag.
+
+The tag is signed with SLIPWAY_TAG_KEY if that is set, and otherwise by "git tag -s".
+A tag whose signer the default branch does not list is taken back.`,
+		Args: cobra.NoArgs,
+	}
+	read := nextFlags(command)
+	push := command.Flags().Bool("push", false, "push the tag")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		options, err := read()
+		if err != nil {
+			return err
+		}
+		return a.createTag(command.Context(), options, *push)
+	}
+	return command
+}
+
+func (a *app) createTag(ctx context.Context, options version.NextOptions, push bool) error {
+	p, w, req, err := a.connect(ctx, "")
+	if err != nil {
+		return err
+	}
+	proposal, err := release.ProposeTag(ctx, w, req, options)
+	if err != nil {
+		return err
+	}
+	if dirty, _ := p.checkout.Dirty(ctx); dirty {
+		a.warnf("the work tree has changes that are not committed, and so not in %s", proposal.Tag.Name)
+	}
+	object, err := a.signTag(ctx, p.checkout, proposal)
+	if err != nil {
+		return err
+	}
+	signer, err := proposal.Policy.CheckSigner(object, time.Now())
+	if err == nil && push {
+		err = w.Retry.Do(ctx, func() error { return p.checkout.PushTag(ctx, w.GitHub.Remote(req.Repository), object.Name) })
+	}
+	if err != nil { // left in place, the tag would use up its number
+		return errors.Join(err, p.checkout.DeleteTag(context.WithoutCancel(ctx), object))
+	}
+	if !push {
+		a.notef("To release it, run `git push origin %s`.", object.Name)
+	}
+	return a.print(tagResult{object.Name, proposal.Tag.Channel, proposal.Tag.Version, object.Target, signer.Fingerprint}, object.Name+"\n")
+}
+
+func (a *app) signTag(ctx context.Context, checkout *git.Checkout, proposal release.Proposal) (*git.TagObject, error) {
+	made := git.NewTag{Name: proposal.Tag.Name, Commit: checkout.Head, Time: time.Now()}
+	switch private := a.env.get("SLIPWAY_TAG_KEY"); {
+	case private != "":
+		key, err := tag.ParseKey("SLIPWAY_TAG_KEY", []byte(private), []byte(a.env.get("SLIPWAY_TAG_KEY_PASSWORD")))
+		if err != nil {
+			return nil, err
+		}
+		return checkout.CreateTag(ctx, made, key)
+	case proposal.Unsigned:
+		return checkout.CreateTag(ctx, made, nil)
+	}
+	return checkout.SignTag(ctx, made)
+}
+
+func (a *app) tagVerifyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "verify TAG",
+		Short: "Check a pushed tag's grammar, sequence, signer, branch and notes",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			_, w, req, err := a.connect(command.Context(), tagArgument(args))
+			if err != nil {
+				return err
+			}
+			checked, err := release.VerifyTag(command.Context(), w, req)
+			if err != nil {
+				return err
+			}
+			signed := "unsigned, which is allowed"
+			if checked.Signer.Fingerprint != "" {
+				signed = "signed by " + checked.Signer.String()
+			}
+			return a.print(tagResult{req.Tag, checked.Tag.Channel, checked.Tag.Version, checked.Commit, checked.Signer.Fingerprint},
+				fmt.Sprintf("%s may be released on channel %s: commit %s, %s\n", req.Tag, checked.Tag.Channel, checked.Commit.Short(), signed))
+		},
+	}
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"crypto"
+	"errors"
+	"regexp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
+	"github.com/slipway/slipway/releaser/internal/textfile"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	var keyFiles []string
+	command := &cobra.Command{
+		Use:   "verify TAG",
+		Short: "Compare every surface of a release with its signed record",
+		Long: `Compare every surface of a release with its signed record. Nothing is written.
+
+  ok         as recorded
+  waiting    on a person or a deployment; no failure
+  missing    "slipway release TAG" creates it (exit status 1)
+  stale      "slipway release TAG" replaces it (exit status 1)
+  different  public, and not what was released (exit status 3)`,
+		Example: "  slipway verify v1.4.0 --key cosign.pub",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.verify(command.Context(), tagArgument(args), keyFiles)
+		},
+	}
+	command.Flags().StringArrayVar(&keyFiles, "key", nil, "a public key `FILE` to trust in place of the private keys; may be repeated")
+	return command
+}
+
+func (a *app) verify(ctx context.Context, tag string, keyFiles []string) error {
+	_, w, req, err := a.connect(ctx, tag)
+	if err != nil {
+		return err
+	}
+	for _, file := range keyFiles {
+		keys, err := readPublicKeys(file)
+		if err != nil {
+			return fault.Invalid("--key %s: %w\nName the project's cosign.pub.", file, err)
+		}
+		w.PublicKeys = append(w.PublicKeys, keys...)
+	}
+	done := a.watch(&req)
+	result, err := release.Verify(ctx, w, req)
+	done()
+	if result == nil {
+		return err
+	}
+	rows := table{{"SURFACE", "SUBJECT", "STATE", "DETAIL"}}
+	for _, f := range result.Findings {
+		rows.add(f.Surface, f.Subject, string(f.State), longDigest.ReplaceAllString(f.Detail, "$1"))
+	}
+	return errors.Join(err, a.print(result, rows.String()))
+}
+
+var longDigest = regexp.MustCompile(`\b([0-9a-f]{12})[0-9a-f]{28,}\b`)
+
+func readPublicKeys(file string) ([]crypto.PublicKey, error) {
+	data, err := textfile.ReadFile(file, sign.MaxKeySize)
+	if err == nil {
+		data, err = textfile.Decode(file, data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return feed.ParseKeys(data)
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/oci"
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/github"
+	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+const gitHubCom = "https://github.com"
+
+// world connects to the real services that the environment names.
+func (a *app) world(p *project) (release.World, error) {
+	server := strings.TrimRight(cmp.Or(a.env.get("GITHUB_SERVER_URL"), gitHubCom), "/")
+	if u, err := url.Parse(server); err != nil || u.Host == "" || u.User != nil {
+		return release.World{}, fault.Invalid("GITHUB_SERVER_URL is not a server's address\nSet it to one such as https://github.example.com, with no password.")
+	} else if err := httpx.CheckURL(u, p.cfg.PlainHTTP); err != nil {
+		return release.World{}, err
+	}
+	transport := httpx.New(httpx.Options{UserAgent: "slipway/" + a.version, Proxy: http.ProxyFromEnvironment, PlainHTTP: p.cfg.PlainHTTP})
+	token := a.env.token("GITHUB_TOKEN")
+	keychain := authn.Keychain(authn.DefaultKeychain)
+	if server == gitHubCom && token != "" {
+		keychain = authn.NewMultiKeychain(keychain, ghcrLogin(token))
+	}
+	registry := &oci.Client{Transport: transport, Keychain: keychain, PlainHTTP: p.cfg.PlainHTTP}
+	w := release.World{
+		ServerURL: server, Registry: registry, Served: transport, InputRegistry: registry, InputWeb: transport,
+		Key: func(reference string) (crypto.Signer, error) { return a.env.key(p.checkout.Root, reference) },
+		Env: a.env.children(), Now: time.Now, Retry: retry.Default(),
+		Version: a.version, Builder: "https://slipway.dev/builders/local",
+	}
+	if workflow := a.env.get("GITHUB_WORKFLOW_REF"); workflow != "" {
+		w.Builder = server + "/" + workflow
+		w.Invocation = fmt.Sprintf("%s/%s/actions/runs/%s/attempts/%s", server, a.env.get("GITHUB_REPOSITORY"), a.env.get("GITHUB_RUN_ID"), a.env.get("GITHUB_RUN_ATTEMPT"))
+	}
+	var projectErr, websiteErr error
+	w.GitHub, projectErr = a.forge(p, server, token, transport)
+	w.Website, websiteErr = a.forge(p, server, cmp.Or(a.env.token("SLIPWAY_WEBSITE_TOKEN"), token), transport)
+	return w, cmp.Or(projectErr, websiteErr)
+}
+
+func (a *app) forge(p *project, server, token string, transport http.RoundTripper) (release.Forge, error) {
+	apiURL := a.env.get("GITHUB_API_URL")
+	if apiURL == "" && server != gitHubCom {
+		apiURL = server + "/api/v3"
+	}
+	api, err := github.New(apiURL, token, transport)
+	return release.Forge{API: api, Remote: func(repository string) git.Remote {
+		// With no token and no server named, origin is how this person reaches the project: by SSH, say.
+		if origin, ok := p.checkout.Origin(); ok && token == "" && a.env.get("GITHUB_SERVER_URL") == "" && strings.EqualFold(repository, p.checkout.Repository()) {
+			return origin
+		}
+		return git.Remote{URL: server + "/" + repository + ".git", Token: token}
+	}}, err
+}
+
+// ghcrLogin lets GITHUB_TOKEN serve for GitHub's own registry, so a workflow needs no login step.
+type ghcrLogin string
+
+func (token ghcrLogin) Resolve(resource authn.Resource) (authn.Authenticator, error) {
+	if resource.RegistryStr() != "ghcr.io" {
+		return authn.Anonymous, nil
+	}
+	return &authn.Basic{Username: "x-access-token", Password: string(token)}, nil
+}
+
+// connect opens the project, and returns the real world and a request for the tag.
+func (a *app) connect(ctx context.Context, tag string) (*project, release.World, release.Request, error) {
+	p, err := a.openProject(ctx)
+	if err != nil {
+		return nil, release.World{}, release.Request{}, err
+	}
+	req, requestErr := p.request(tag)
+	w, worldErr := a.world(p)
+	return p, w, req, errors.Join(requestErr, worldErr)
+}

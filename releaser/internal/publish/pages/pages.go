@@ -1,0 +1,163 @@
+// Package pages keeps the feed, the files derived from it and the Helm index.
+//
+// The feed's true copy is at [FeedRef] in the project's repository. Everything
+// on the pages branch follows from it, so whatever was edited, reverted or
+// wiped there is put back, and nothing found there is signed unverified. Each
+// write is a compare-and-swap: a run that loses a race looks again.
+package pages
+
+import (
+	"context"
+	"crypto"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/textfile"
+)
+
+const (
+	// FeedRef holds the feed's true copy, and its history.
+	FeedRef = "refs/slipway/feed"
+	// FeedFile is the feed's name there and on the pages branch.
+	FeedFile = "feed.json"
+	// VersionFile maps each channel to its head.
+	VersionFile = "version.json"
+)
+
+// A Site is one project's feed, pages branch and Helm index.
+type Site struct {
+	Config  *config.Config
+	Scratch *git.Scratch
+	Remote  func(repository string) git.Remote
+	// Keys are the public keys that may have signed the feed.
+	Keys []crypto.PublicKey
+	// Adopt returns a new feed that knows the releases from before it. Heads are
+	// the tags in the version.json that the project already serves.
+	Adopt func(ctx context.Context, heads []string) (*feed.Feed, error)
+}
+
+// A place is a ref of a repository.
+type place struct{ repository, ref string }
+
+func (s *Site) feedPlace() place { return place{s.Config.GitHub, FeedRef} }
+
+func (s *Site) pagesPlace() place {
+	return place{s.Config.Pages.GitHub, git.BranchPrefix + s.Config.Pages.Branch}
+}
+
+// indexPlace is the pages branch if there is no index.
+func (s *Site) indexPlace() place {
+	if index := s.Config.Charts.Index; index != nil {
+		return place{index.GitHub, git.BranchPrefix + index.Branch}
+	}
+	return s.pagesPlace()
+}
+
+// A view is the site at one moment.
+type view struct {
+	at   map[place]*git.Snapshot
+	feed *feed.Feed
+	// signed is the feed's envelope. It is nil for a feed that does not exist yet.
+	signed []byte
+}
+
+// view reads the branches no later than the feed. A write that is based on it
+// therefore cannot put an older feed over a newer one: the branch would have moved.
+func (s *Site) view(ctx context.Context) (*view, error) {
+	v := &view{at: map[place]*git.Snapshot{}}
+	places := []place{s.indexPlace(), s.pagesPlace(), s.feedPlace()}
+	var refs git.Refs
+	for i, p := range places {
+		var err error
+		if i == 0 || p.repository != places[i-1].repository {
+			if refs, err = s.Scratch.ListRefs(ctx, s.Remote(p.repository), places[0].ref, places[1].ref, FeedRef); err != nil {
+				return nil, err
+			}
+		}
+		if v.at[p] != nil {
+			continue
+		}
+		if v.at[p], err = s.Scratch.SnapshotIn(ctx, s.Remote(p.repository), refs, p.ref); err != nil {
+			return nil, err
+		}
+	}
+	return v, s.readFeed(ctx, v)
+}
+
+// Feed returns the current feed. Before the first release that is an unsigned
+// one, which knows only the releases from before Slipway.
+func (s *Site) Feed(ctx context.Context) (*feed.Feed, error) {
+	v, err := s.view(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return v.feed, nil
+}
+
+func (s *Site) readFeed(ctx context.Context, v *view) error {
+	trust := feed.Trust{Keys: s.Keys, Project: s.Config.Project, AllowExpired: true}
+	stored, served := v.at[s.feedPlace()], v.at[s.pagesPlace()]
+	var err error
+	if stored.Commit != "" {
+		if v.signed, err = readIfThere(ctx, stored, FeedFile, feed.MaxSize); err != nil {
+			return err
+		}
+		if v.feed, err = feed.Verify(v.signed, trust); err != nil {
+			return fault.Refused("%s is not accepted: %w\n"+
+				"If the key has changed, list the old one too under feed.keys. Otherwise put back an earlier commit of that ref.", FeedRef, err)
+		}
+		trust.Keys, trust.Sequence = v.feed.Keys(), v.feed.Sequence+1
+	}
+	// The served copy counts only where the true one was deleted or turned back.
+	switch id, err := served.BlobID(ctx, FeedFile); {
+	case err != nil:
+		return err
+	case id == "" && v.feed == nil:
+		return s.newFeed(ctx, v)
+	case id == "" || v.feed != nil && id == git.BlobID(v.signed):
+		return nil
+	}
+	data, err := served.ReadFile(ctx, FeedFile, feed.MaxSize)
+	if err != nil && !errors.Is(err, fault.ErrInvalid) {
+		return err
+	}
+	switch later, err := feed.Verify(data, trust); {
+	case err == nil:
+		v.feed, v.signed = later, data
+	case v.feed == nil:
+		return fault.Refused("%s on %s is not this project's feed: %w\nMove that file away, or name another branch under pages.", FeedFile, s.Config.Pages.Branch, err)
+	}
+	return nil
+}
+
+func (s *Site) newFeed(ctx context.Context, v *view) error {
+	data, err := readIfThere(ctx, v.at[s.pagesPlace()], VersionFile, 1<<20)
+	if err != nil {
+		return err
+	}
+	var byChannel map[string]string
+	if text, err := textfile.Decode(VersionFile, data); err != nil || data != nil && json.Unmarshal(text, &byChannel) != nil {
+		return fault.Refused("%s on %s is not a map of channels to tags, and a release would replace it\n"+
+			"Move that file away, or name another branch under pages.", VersionFile, s.Config.Pages.Branch)
+	}
+	if v.feed, err = s.Adopt(ctx, slices.Collect(maps.Values(byChannel))); err != nil {
+		return fmt.Errorf("finding the releases from before the feed: %w", err)
+	}
+	return nil
+}
+
+func readIfThere(ctx context.Context, from *git.Snapshot, name string, limit int64) ([]byte, error) {
+	data, err := from.ReadFile(ctx, name, limit)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}

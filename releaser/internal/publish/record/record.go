@@ -1,0 +1,169 @@
+// Package record is release.json: the signed statement of what one tag
+// released, and the git ref that seals it.
+//
+// Everything that ships is named here by digest, so the ship phase needs no
+// build. A record is trusted only through [Open] or [Store.Load].
+package record
+
+import (
+	"crypto"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/slipway/slipway/releaser/internal/envelope"
+	"github.com/slipway/slipway/releaser/version"
+)
+
+const (
+	// Schema is the version of the payload's format.
+	Schema = 1
+	// PayloadType is the DSSE payload type of a record.
+	PayloadType = "application/vnd.slipway.release+json"
+	// MaxSize is the size of the largest envelope that is read.
+	MaxSize = 8 << 20
+)
+
+// A Record is the envelope's payload.
+type Record struct {
+	Schema     int             `json:"schema"`
+	Project    string          `json:"project"`
+	Repository string          `json:"repository"` // owner/name
+	Tag        string          `json:"tag"`
+	TagObject  string          `json:"tagObject"`
+	TagSigner  string          `json:"tagSigner,omitempty"`
+	Commit     string          `json:"commit"`
+	Channel    string          `json:"channel"`
+	Version    version.Version `json:"version"`
+	Previous   string          `json:"previous,omitempty"` // a tag
+	Time       time.Time       `json:"time"`               // when it was sealed
+	Tools      Tools           `json:"tools"`
+	Notes      string          `json:"notes"`
+	Gate       Gate            `json:"gate"`
+	Assets     []Asset         `json:"assets"`
+	Images     []Image         `json:"images,omitempty"`
+	Charts     []Chart         `json:"charts,omitempty"`
+}
+
+// Tools names the versions that a rebuild needs in order to give the same bytes.
+type Tools struct {
+	Slipway string `json:"slipway"`
+	Go      string `json:"go,omitempty"`
+}
+
+// Gate says what was tested, and what was not.
+type Gate struct {
+	Cluster    string  `json:"cluster"`
+	NodeImage  string  `json:"nodeImage,omitempty"`
+	Kubernetes string  `json:"kubernetes,omitempty"`
+	Checks     []Check `json:"checks,omitempty"`
+}
+
+// A Check is one part of the gate.
+type Check struct {
+	Name   string `json:"name"`
+	Result string `json:"result"`           // passed or skipped
+	Reason string `json:"reason,omitempty"` // why it was skipped
+	Tries  int    `json:"tries,omitempty"`
+}
+
+// An Asset is a file of the GitHub release.
+type Asset struct {
+	Name        string `json:"name"`
+	Kind        string `json:"kind"`
+	Size        int64  `json:"size"`
+	Digest      string `json:"digest"`
+	// Signature is the content of the asset's .sig file, if it has one. It is
+	// kept here because signing again would not give the same bytes.
+	Signature string `json:"signature,omitempty"`
+}
+
+// An Image is a multi-platform image.
+type Image struct {
+	Name         string   `json:"name"`
+	Digest       string   `json:"digest"`
+	Tag          string   `json:"tag"`
+	Repositories []string `json:"repositories"`
+	PullAs       string   `json:"pullAs"`
+	Platforms    []string `json:"platforms"`
+	Base         string   `json:"base,omitempty"`
+}
+
+// A Chart is a package's chart.
+type Chart struct {
+	Package     string     `json:"package"`
+	Name        string     `json:"name"`
+	Version     string     `json:"version"`
+	Asset       string     `json:"asset"`  // the name of its archive
+	Digest      string     `json:"digest"` // of its archive
+	OCI         []Location `json:"oci,omitempty"`
+	Needs       []string   `json:"needs,omitempty"`
+	Optional    bool       `json:"optional,omitempty"`
+	ReleaseName string     `json:"releaseName"`
+	Namespace   string     `json:"namespace,omitempty"`
+	Kubernetes  string     `json:"kubernetes,omitempty"`
+}
+
+// A Location is a manifest in a registry, and the version tag that it gets there.
+type Location struct {
+	Repository string `json:"repository"`
+	Tag        string `json:"tag"`
+	Digest     string `json:"digest"`
+}
+
+// ByTag returns repository:tag.
+func (l Location) ByTag() string { return l.Repository + ":" + l.Tag }
+
+// ByDigest returns repository@digest.
+func (l Location) ByDigest() string { return l.Repository + "@" + l.Digest }
+
+// Locations lists the image in each of its repositories.
+func (m Image) Locations() []Location {
+	var all []Location
+	for _, repository := range m.Repositories {
+		all = append(all, Location{repository, m.Tag, m.Digest})
+	}
+	return all
+}
+
+// Locations lists every image and chart in every repository.
+func (r *Record) Locations() []Location {
+	var all []Location
+	for _, image := range r.Images {
+		all = append(all, image.Locations()...)
+	}
+	for _, chart := range r.Charts {
+		all = append(all, chart.OCI...)
+	}
+	return all
+}
+
+// Sign returns the record's envelope.
+func (r *Record) Sign(key crypto.Signer) ([]byte, error) {
+	payload, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	return envelope.Seal(PayloadType, payload, key)
+}
+
+// ErrUntrusted says that none of the given keys signed a record.
+var ErrUntrusted = errors.New("it is not signed by a trusted key")
+
+// Open returns the record in data if one of keys signed it.
+func Open(data []byte, keys []crypto.PublicKey) (*Record, error) {
+	sealed, err := envelope.Parse(PayloadType, data)
+	if err != nil {
+		return nil, err
+	}
+	if !sealed.SignedBy(keys...) {
+		return nil, ErrUntrusted
+	}
+	var r Record
+	err = json.Unmarshal(sealed.Payload, &r)
+	if r.Schema != Schema {
+		return nil, fmt.Errorf("it has schema %d, and this Slipway reads %d", r.Schema, Schema)
+	}
+	return &r, err
+}

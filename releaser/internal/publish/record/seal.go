@@ -1,0 +1,130 @@
+package record
+
+import (
+	"context"
+	"crypto"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
+)
+
+// RefPrefix, followed by a tag, is the ref that seals that tag's release.
+const RefPrefix = "refs/slipway/releases/"
+
+// The files of a seal's commit.
+const (
+	FileName      = "release.json"
+	signatureName = FileName + ".sig"
+	draftName     = "draft"
+)
+
+// A Seal is a record that is settled for good.
+type Seal struct {
+	*Record
+	// Envelope is release.json, and Signature its detached signature.
+	Envelope, Signature []byte
+	// Draft is the id of the staged GitHub release. It is unsigned, so only a
+	// hint: whatever it names is compared with the record.
+	Draft int64
+}
+
+// NewSeal signs r. The seal counts only once [Store.Create] has succeeded.
+func NewSeal(r *Record, key crypto.Signer) (*Seal, error) {
+	data, err := r.Sign(key)
+	if err != nil {
+		return nil, err
+	}
+	signature, err := sign.Blob(key, data)
+	return &Seal{Record: r, Envelope: data, Signature: signature}, err
+}
+
+// Files returns the release's assets whose bytes the seal itself holds, by name.
+func (s *Seal) Files() map[string][]byte {
+	files := map[string][]byte{FileName: s.Envelope, signatureName: s.Signature}
+	for _, asset := range s.Assets {
+		if asset.Signature != "" {
+			files[asset.Name+".sig"] = []byte(asset.Signature)
+		}
+	}
+	return files
+}
+
+// Digest returns the digest of data as records write it.
+func Digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
+
+// A Store is the seals of one repository.
+type Store struct {
+	Scratch    *git.Scratch
+	Remote     git.Remote
+	Repository string // owner/name
+	Keys       []crypto.PublicKey
+}
+
+// Load returns the verified seal of a tag, or nil if there is none.
+func (s Store) Load(ctx context.Context, tag string) (*Seal, error) {
+	refs, err := s.Scratch.ListRefs(ctx, s.Remote, RefPrefix+tag)
+	if err != nil {
+		return nil, err
+	}
+	return s.LoadIn(ctx, refs, tag)
+}
+
+// LoadIn is [Store.Load] for refs that were listed already.
+func (s Store) LoadIn(ctx context.Context, refs git.Refs, tag string) (*Seal, error) {
+	snapshot, err := s.Scratch.SnapshotIn(ctx, s.Remote, refs, RefPrefix+tag)
+	if err != nil || snapshot.Commit == "" {
+		return nil, err
+	}
+	files := map[string][]byte{}
+	for _, name := range []string{FileName, signatureName, draftName} {
+		if files[name], err = snapshot.ReadFile(ctx, name, MaxSize); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	seal, err := s.open(tag, files)
+	if err != nil {
+		return nil, fault.Refused("the record at %s%s is not accepted: %w\n"+
+			"If a retired key signed it, list that key under sign.trusted. Otherwise find out who wrote the ref before you delete it.", RefPrefix, tag, err)
+	}
+	return seal, nil
+}
+
+func (s Store) open(tag string, files map[string][]byte) (*Seal, error) {
+	r, err := Open(files[FileName], s.Keys)
+	switch {
+	case err != nil:
+		return nil, err
+	case !sign.VerifyBlob(files[FileName], files[signatureName], s.Keys):
+		return nil, fmt.Errorf("it does not match %s", signatureName)
+	case r.Tag != tag || !strings.EqualFold(r.Repository, s.Repository):
+		return nil, fmt.Errorf("it is the record of %s in %s", r.Tag, r.Repository)
+	}
+	draft, _ := strconv.ParseInt(strings.TrimSpace(string(files[draftName])), 10, 64)
+	return &Seal{Record: r, Envelope: files[FileName], Signature: files[signatureName], Draft: draft}, nil
+}
+
+// Create makes the seal's ref if it is absent, and fails with [git.ErrStale] if
+// it is not. The commit has no parent and no project file, so a workflow's
+// token may push it.
+func (s Store) Create(ctx context.Context, seal *Seal) error {
+	commit, err := s.Scratch.Commit(ctx, git.Change{
+		Message: "Seal " + seal.Tag,
+		Time:    seal.Time,
+		Files: map[string]git.File{
+			FileName:      {Data: seal.Envelope},
+			signatureName: {Data: seal.Signature},
+			draftName:     {Data: fmt.Appendln(nil, seal.Draft)},
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return s.Scratch.Push(ctx, s.Remote, git.Update{Ref: RefPrefix + seal.Tag, New: commit})
+}

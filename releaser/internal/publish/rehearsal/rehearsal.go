@@ -1,0 +1,165 @@
+// Package rehearsal is the dry run. It gives the steps of a real release a
+// world whose writes all go to a sandbox on this machine, and a throw-away key.
+//
+// Only what a build reads (modules, base images, chart dependencies) and the
+// starting state of the pages branch and the website come from outside.
+package rehearsal
+
+import (
+	"context"
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/slipway/slipway/releaser/internal/envelope"
+	"github.com/slipway/slipway/releaser/internal/publish/chart"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/flow"
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/pages"
+	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/sandbox"
+)
+
+// Options says what is rehearsed.
+type Options struct {
+	// Config is the work tree's. It is the one that is built if the tag does not exist.
+	Config *config.Config
+	// Offline keeps the real pages branch and website from being read.
+	Offline bool
+}
+
+// A Report is a release that took place in the sandbox.
+type Report struct {
+	*release.Result
+	DryRun bool `json:"dryRun"`
+	// NotRehearsed lists what a real run would meet and this one did not.
+	NotRehearsed []string `json:"notRehearsed"`
+}
+
+// A rehearsal is the sandbox, and the release as it is set up in there.
+type rehearsal struct {
+	Options
+	real    release.World
+	world   release.World
+	request release.Request
+
+	box     *sandbox.Sandbox
+	scratch *git.Scratch
+	mirrors map[string]*git.Mirror // by repository
+	key     crypto.Signer
+	gaps    []string
+}
+
+// Run rehearses a release from the request's checkout. A tag that the checkout
+// lacks is rehearsed on the work tree. Of the real world only git remotes and
+// the inputs of the build are used, and only to read.
+func Run(ctx context.Context, real release.World, req release.Request, o Options) (*Report, error) {
+	dir, err := os.MkdirTemp("", "slipway-sandbox-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	r := &rehearsal{Options: o, real: real, request: req, mirrors: map[string]*git.Mirror{}}
+	r.request.EngineOptional = true
+	if r.box, err = sandbox.Start(sandbox.Options{Dir: dir, Env: real.Env, Now: real.Now}); err != nil {
+		return nil, err
+	}
+	defer r.box.Close()
+	if r.scratch, err = git.NewScratch(real.Env, nil); err != nil {
+		return nil, err
+	}
+	defer r.scratch.Close()
+
+	setUp := flow.New(req.Observe)
+	setUp.Do("sandbox", r.setUp)
+	if err := setUp.Run(ctx); err != nil {
+		return nil, err
+	}
+	result, err := release.Run(ctx, r.world, r.request)
+	if err != nil {
+		return nil, err
+	}
+	for _, check := range result.Record.Gate.Checks {
+		if check.Reason != "" {
+			r.gapf("the gate did not run %s: %s", check.Name, check.Reason)
+		}
+	}
+	r.gapf("credentials, the real signing key, and what GitHub and the registries already hold")
+	return &Report{Result: result, DryRun: true, NotRehearsed: r.gaps}, r.leaveResults(ctx, result.Record.Channel)
+}
+
+func (r *rehearsal) gapf(format string, args ...any) {
+	r.gaps = append(r.gaps, fmt.Sprintf(format, args...))
+}
+
+func (r *rehearsal) setUp(ctx context.Context, t *flow.Task) (err error) {
+	if r.key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+		return err
+	}
+	if r.world, err = World(r.box, r.real, r.Config, r.key); err != nil {
+		return err
+	}
+	for _, seed := range []func(context.Context) error{r.seedProject, r.seedPages, r.seedFeed, r.seedWebsite} {
+		if err := seed(ctx); err != nil {
+			return err
+		}
+	}
+	t.Did("rehearsing %s; every write stays on this machine", r.request.Tag)
+	return nil
+}
+
+// leaveResults puts what is not a built file into dist/: the pages, the website's patch and the public key.
+func (r *rehearsal) leaveResults(ctx context.Context, channel string) error {
+	public, err := envelope.MarshalKey(r.key.Public())
+	if err != nil {
+		return err
+	}
+	files := map[string][]byte{"cosign.pub": public}
+	if err := r.readPages(ctx, files, r.Config.Pages.GitHub, r.Config.Pages.Branch, pages.FeedFile, pages.VersionFile, channel+".txt"); err != nil {
+		return err
+	}
+	if index := r.Config.Charts.Index; index != nil {
+		folder, err := pages.IndexFolder(r.Config, channel)
+		if err := errors.Join(err, r.readPages(ctx, files, index.GitHub, index.Branch, path.Join(folder, "index.yaml"))); err != nil {
+			return err
+		}
+	}
+	if site := r.Config.Website; site != nil {
+		for _, pull := range r.box.GitHub.PullRequests(site.GitHub) {
+			patch, err := r.mirrors[site.GitHub].Diff(ctx, pull.Base, pull.Head)
+			if err != nil {
+				return err
+			}
+			files["website.diff"] = []byte(patch)
+		}
+	}
+	for name, data := range files {
+		to := filepath.Join(r.request.Dist, filepath.FromSlash(name))
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, data, 0o644))
+	}
+	return err
+}
+
+func (r *rehearsal) readPages(ctx context.Context, into map[string][]byte, repository, branch string, names ...string) error {
+	snapshot, err := r.scratch.Snapshot(ctx, r.world.GitHub.Remote(repository), git.BranchPrefix+branch)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		switch data, err := snapshot.ReadFile(ctx, name, chart.MaxIndexSize); {
+		case err == nil:
+			into[path.Join("pages", name)] = data
+		case !errors.Is(err, fs.ErrNotExist):
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package rehearsal
+
+import (
+	"crypto"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/oci"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/github"
+	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/sandbox"
+)
+
+// World returns base with everything that a release writes to, or signs with,
+// replaced by the sandbox and key. Names stay the real ones, so digests do too.
+func World(box *sandbox.Sandbox, base release.World, cfg *config.Config, key crypto.Signer) (release.World, error) {
+	loopback := httpx.New(httpx.Options{})
+	api, err := github.New(box.GitHub.APIURL, box.Token, loopback)
+	if err != nil {
+		return release.World{}, err
+	}
+	w := base
+	w.GitHub = release.Forge{API: api, Remote: func(repository string) git.Remote {
+		return git.Remote{URL: box.GitHub.RepoURL(repository), Token: box.Token}
+	}}
+	w.Website = w.GitHub
+	w.Registry = &oci.Client{Keychain: box.Registry.Keychain(), PlainHTTP: cfg.PlainHTTP}
+	aliases, err := pullAliases(w.Registry, cfg)
+	w.Registry.Transport = httpx.New(httpx.Options{PlainHTTP: cfg.PlainHTTP, Base: detour{aliases, box.Registry.Transport()}})
+	w.Served = siteAt{cfg.Pages.URL, box.GitHub.PagesURL(cfg.Pages.GitHub, cfg.Pages.Branch), loopback}
+	w.Key, w.PublicKeys = func(string) (crypto.Signer, error) { return key, nil }, nil
+	return w, err
+}
+
+// pullAliases leads each pullAs name to a repository that is pushed to, as the project's proxy or mirror would.
+func pullAliases(client *oci.Client, cfg *config.Config) (map[string]string, error) {
+	aliases := map[string]string{}
+	for _, image := range cfg.Images {
+		if slices.Contains(image.Repositories, image.PullAs) {
+			continue
+		}
+		from, fromErr := client.Repository(image.PullAs)
+		to, toErr := client.Repository(image.Repositories[0])
+		if err := errors.Join(fromErr, toErr); err != nil {
+			return nil, err
+		}
+		aliases[from.RegistryStr()+"/v2/"+from.RepositoryStr()+"/manifests/"] = to.RegistryStr() + "/v2/" + to.RepositoryStr() + "/manifests/"
+	}
+	return aliases, nil
+}
+
+// detour replaces the start of a request's host and path.
+type detour struct {
+	prefixes map[string]string
+	next     http.RoundTripper
+}
+
+func (d detour) RoundTrip(req *http.Request) (*http.Response, error) {
+	for from, to := range d.prefixes {
+		if rest, ok := strings.CutPrefix(req.URL.Host+req.URL.Path, from); ok {
+			host, path, _ := strings.Cut(to+rest, "/")
+			req = req.Clone(req.Context())
+			req.Host, req.URL.Host, req.URL.Path = host, host, "/"+path
+			break
+		}
+	}
+	return d.next.RoundTrip(req)
+}
+
+// siteAt answers requests for the real pages site from the sandbox's, and no others.
+type siteAt struct {
+	real, sandbox string
+	next          http.RoundTripper
+}
+
+func (s siteAt) RoundTrip(req *http.Request) (*http.Response, error) {
+	rest, ok := strings.CutPrefix(req.URL.String(), s.real+"/")
+	if !ok {
+		return nil, errors.New("the sandbox does not serve this site")
+	}
+	moved, err := http.NewRequestWithContext(req.Context(), req.Method, s.sandbox+"/"+rest, nil)
+	if err != nil {
+		return nil, err
+	}
+	return s.next.RoundTrip(moved)
+}

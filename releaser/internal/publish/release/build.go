@@ -1,0 +1,165 @@
+package release
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/oci"
+	"github.com/slipway/slipway/releaser/internal/publish/build"
+	"github.com/slipway/slipway/releaser/internal/publish/chart"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/flow"
+	"github.com/slipway/slipway/releaser/internal/publish/pages"
+	"github.com/slipway/slipway/releaser/internal/publish/record"
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+// artifacts is a build, with what goes to registries.
+type artifacts struct {
+	*build.Result
+	source source
+	// charts holds each package's manifests, one for each repository.
+	charts map[string][]record.Location
+	pushes map[string]push // by digest
+}
+
+// A push is a manifest, and what is attested of it.
+type push struct {
+	artifact oci.Artifact
+	sbom     string // a path
+	base     string
+}
+
+func (r *run) build(ctx context.Context, t *flow.Task, from source) (*artifacts, error) {
+	if err := ResetDist(r.Dist); err != nil {
+		return nil, err
+	}
+	result, err := build.Run(ctx, build.Request{
+		Config: r.cfg, Vars: from.vars, SourceURL: r.sourceURL(),
+		Source: from.dir, Dist: r.Dist, Temp: r.temp, Env: r.Env,
+		Bases:  r.InputRegistry.Get,
+		Charts: chart.Packager{Transport: r.InputWeb, PlainHTTP: r.cfg.PlainHTTP, Registry: r.InputRegistry, Retry: r.policy(t), Log: t.Warnf},
+		Published: func(ctx context.Context, c chart.Chart) ([]byte, error) {
+			return retry.Value(ctx, r.policy(t), func() ([]byte, error) { return r.publishedChart(ctx, from.vars.Channel, c) })
+		},
+		Retry: r.policy(t), Log: t.Log, Output: r.Output,
+	})
+	if err != nil {
+		return nil, err
+	}
+	built := &artifacts{Result: result, source: from, charts: map[string][]record.Location{}, pushes: map[string]push{}}
+	for _, image := range result.Images {
+		built.pushes[image.Digest] = push{image.Index, image.SBOM, image.Base}
+	}
+	for _, c := range result.Charts {
+		if err := r.policy(t).Do(ctx, func() error { return r.locateChart(ctx, built, c) }); err != nil {
+			return nil, err
+		}
+	}
+	t.Did("%s, %s, %s", count(len(result.Assets), "file"), count(len(result.Images), "image"), count(len(result.Charts), "chart"))
+	return built, nil
+}
+
+// locateChart finds a chart's manifest in each repository. Where a chart that
+// keeps its version is published already, the manifest that holds it stays.
+func (r *run) locateChart(ctx context.Context, built *artifacts, c build.Chart) error {
+	archive, err := os.ReadFile(c.Path)
+	if err != nil {
+		return err
+	}
+	var locations []record.Location
+	for _, prefix := range r.cfg.Charts.OCI {
+		at := record.Location{Repository: prefix + "/" + c.Name, Tag: chart.Tag(c.Version)}
+		artifact, err := chart.Artifact(archive, c.Metadata, r.sourceURL())
+		if err != nil {
+			return err
+		}
+		if c.Package.Version == config.Keep {
+			if there, held, err := r.registryChart(ctx, at.ByTag()); err != nil {
+				return err
+			} else if bytes.Equal(held, archive) {
+				artifact = there
+			}
+		}
+		digest, err := artifact.Digest()
+		if err != nil {
+			return err
+		}
+		at.Digest = digest.String()
+		locations, built.pushes[at.Digest] = append(locations, at), push{artifact: artifact, sbom: c.SBOM}
+	}
+	built.charts[c.Package.Name] = locations
+	return nil
+}
+
+// publishedChart returns the archive that is public under the chart's name and version, or nil.
+func (r *run) publishedChart(ctx context.Context, channel string, c chart.Chart) ([]byte, error) {
+	for _, prefix := range r.cfg.Charts.OCI {
+		if _, archive, err := r.registryChart(ctx, prefix+"/"+c.Name+":"+chart.Tag(c.Version)); err != nil || archive != nil {
+			return archive, err
+		}
+	}
+	archive, link, err := r.site.Listed(ctx, channel, feed.Package{Chart: c.Name, Version: c.Version})
+	if err != nil || archive != nil || !strings.Contains(link, "://") {
+		return archive, err
+	}
+	return httpx.Get(ctx, r.InputWeb, link, pages.MaxArchiveSize)
+}
+
+func (r *run) registryChart(ctx context.Context, reference string) (v1.Image, []byte, error) {
+	if _, found, err := r.Registry.Digest(ctx, reference); err != nil || !found {
+		return nil, nil, err
+	}
+	artifact, err := r.Registry.Image(ctx, reference)
+	if err != nil {
+		return nil, nil, err
+	}
+	archive, err := chart.Archive(artifact)
+	return artifact, archive, oci.Classify(err)
+}
+
+// compare describes the build, and refuses it if one of its version names is
+// taken. After the seal that would leave a release that cannot be finished.
+func (r *run) compare(ctx context.Context, t *flow.Task, c *candidate, built *artifacts) (*record.Record, error) {
+	rec := r.describe(c, built)
+	s := r.newShipment(&record.Seal{Record: rec}, built)
+	findings, err := flow.Survey(ctx, r.policy(t), append(s.versionTags(), r.site.Look(s.pagesUpdate(t)))...)
+	t.Did("no published version would change")
+	return rec, errors.Join(err, flow.Conflicts(findings))
+}
+
+func (r *run) describe(c *candidate, built *artifacts) *record.Record {
+	rec := &record.Record{
+		Schema: record.Schema, Project: r.cfg.Project, Repository: r.Repository,
+		Tag: r.Tag, TagObject: string(c.tag.Object), TagSigner: c.tag.Signer.Fingerprint, Commit: string(c.tag.Commit),
+		Channel: c.tag.Tag.Channel, Version: c.tag.Tag.Version, Previous: c.previous,
+		Tools: record.Tools{Slipway: r.World.Version, Go: built.GoVersion}, Notes: c.notes,
+	}
+	for _, a := range built.Assets {
+		rec.Assets = append(rec.Assets, record.Asset{Name: a.Name, Kind: string(a.Kind), Size: a.Size, Digest: "sha256:" + a.SHA256})
+	}
+	for _, m := range built.Images {
+		image := record.Image{Name: m.Name, Digest: m.Digest, Tag: m.Tag, Repositories: m.Repositories, PullAs: m.PullAs, Base: m.Base}
+		for _, platform := range m.Platforms {
+			image.Platforms = append(image.Platforms, string(platform))
+		}
+		rec.Images = append(rec.Images, image)
+	}
+	for _, packaged := range built.Charts {
+		pkg := packaged.Package
+		rec.Charts = append(rec.Charts, record.Chart{
+			Package: pkg.Name, Name: packaged.Name, Version: packaged.Version, Asset: packaged.File, Digest: "sha256:" + packaged.SHA256,
+			OCI: built.charts[pkg.Name], Needs: pkg.Needs, Optional: pkg.Optional,
+			ReleaseName: cmp.Or(pkg.ReleaseName, packaged.Name), Namespace: pkg.Namespace, Kubernetes: packaged.KubeVersion,
+		})
+	}
+	return rec
+}

@@ -1,0 +1,97 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/publish/flow"
+	"github.com/slipway/slipway/releaser/internal/publish/record"
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+// Verify compares every surface of a release with its record, and writes
+// nothing. If they disagree it returns the result as well as an error.
+func Verify(ctx context.Context, w World, req Request) (*Result, error) {
+	r, err := newRun(w, req)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	g := flow.New(req.Observe)
+	result := flow.Add(g, "verify", func(ctx context.Context, t *flow.Task) (*Result, error) {
+		s, err := retry.Value(ctx, r.policy(t), func() (*shipment, error) {
+			if err := r.openTrust(ctx); err != nil {
+				return nil, err
+			}
+			if err := r.openKeys(ctx); err != nil {
+				return nil, err
+			}
+			return r.openSealed(ctx)
+		})
+		if err != nil {
+			return nil, err
+		}
+		result := &Result{Tag: req.Tag, State: Sealed, Record: s.Record}
+		result.Findings, err = s.survey(ctx, t)
+		if slices.Contains(result.Findings, flow.Presence("feed", req.Tag, true)) {
+			result.State, result.URL = Released, r.releaseURL(req.Tag)
+		}
+		return result, err
+	})
+	if err := g.Run(ctx); err != nil {
+		return nil, err
+	}
+	return result.Value(), judge(req.Tag, result.Value().Findings)
+}
+
+// survey makes the looks of every step that writes.
+func (s *shipment) survey(ctx context.Context, t *flow.Task) ([]flow.Finding, error) {
+	findings, err := flow.Survey(ctx, s.policy(t), slices.Concat(
+		[]flow.Look{s.gitTag, s.githubRelease(t, true)},
+		s.versionTags(), s.stagedManifests(t), s.pulls(record.Location.ByTag, append(s.Locations(), s.aliases()...)),
+		[]flow.Look{s.site.Look(s.pagesUpdate(t)), s.servedFeed, s.pointers, s.websiteVersion},
+	)...)
+	t.Did("%s compared with the record", count(len(findings), "thing"))
+	return append([]flow.Finding{flow.Presence("record", record.RefPrefix+s.Record.Tag, true)}, findings...), err
+}
+
+// readBack is [Verify] as a release's last step.
+func (s *shipment) readBack(ctx context.Context, t *flow.Task) ([]flow.Finding, error) {
+	findings, err := s.survey(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	// This run has left the pointers right. If they lag now, a later release has
+	// just entered the feed, and its own run is about to move them.
+	for i, f := range findings {
+		if f.NeedsWrite() && (f.Surface == "pointer" || f.Surface == "website") && s.feedMovedOn(ctx) {
+			findings[i].State, findings[i].Detail = flow.Waiting, "is left to a later release"
+		}
+	}
+	return findings, judge(s.Record.Tag, findings)
+}
+
+func (s *shipment) feedMovedOn(ctx context.Context) bool {
+	f, err := s.site.Feed(ctx)
+	return err == nil && f.Sequence > s.followed
+}
+
+func judge(tag string, findings []flow.Finding) error {
+	problems := []error{flow.Conflicts(findings)}
+	var lacking []string
+	for _, f := range findings {
+		if f.NeedsWrite() {
+			lacking = append(lacking, fmt.Sprintf("%s %s is %s", f.Surface, f.Subject, f.State))
+		}
+	}
+	if more := len(lacking) - 3; more > 0 {
+		lacking = append(lacking[:3], fmt.Sprintf("%d more", more))
+	}
+	if len(lacking) > 0 {
+		problems = append(problems, fmt.Errorf("%s is not complete: %s\n`slipway release %[1]s` finishes it.", tag, strings.Join(lacking, "; ")))
+	}
+	return errors.Join(problems...)
+}

@@ -1,0 +1,69 @@
+// Package sign handles cosign keys, and the signatures and attestations that
+// lie beside a manifest in a registry.
+//
+// They are stored under the tags sha256-<hex>.sig and .att, which cosign 2,
+// cosign 3 and admission controllers all read, on registries with or without
+// the referrers API. Nothing is sent to a transparency log.
+package sign
+
+import (
+	"bytes"
+	"crypto"
+	"encoding/base64"
+	"encoding/pem"
+	"strings"
+
+	"github.com/sigstore/cosign/v2/pkg/cosign"
+
+	"github.com/slipway/slipway/releaser/internal/envelope"
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/textfile"
+)
+
+// MaxKeySize is the largest key file that is read.
+const MaxKeySize = 64 << 10
+
+// GenerateKeyPair returns a new pair as the contents of cosign.key and cosign.pub.
+func GenerateKeyPair(password string) (private, public []byte, err error) {
+	pair, err := cosign.GenerateKeyPair(func(bool) ([]byte, error) { return []byte(password), nil })
+	if err != nil {
+		return nil, nil, err
+	}
+	return pair.PrivateBytes, pair.PublicBytes, nil
+}
+
+// LoadKey opens a cosign private key. Name says where it came from, for messages.
+func LoadKey(name string, data []byte, password string) (crypto.Signer, error) {
+	text, err := textfile.Decode(name, data)
+	if err != nil {
+		return nil, err
+	}
+	text = bytes.TrimSpace(text)
+	switch block, _ := pem.Decode(text); {
+	case block == nil:
+		return nil, fault.Invalid("%s holds no PEM key\nGive it the whole content of cosign.key, line breaks included; `slipway keygen` makes one.", name)
+	case block.Type != cosign.SigstorePrivateKeyPemType && block.Type != cosign.CosignPrivateKeyPemType:
+		return nil, fault.Invalid("%s holds a %.40s, not a cosign private key\nUse cosign.key from `slipway keygen`, or convert yours with `cosign import-key-pair`.", name, block.Type)
+	}
+	loaded, err := cosign.LoadPrivateKey(text, []byte(password), nil)
+	if err != nil {
+		return nil, fault.Invalid("%s cannot be opened: %w\nSet COSIGN_PASSWORD to the key's password.", name, err)
+	}
+	signer, ok := loaded.(crypto.Signer)
+	if !ok || envelope.CheckKey(signer.Public()) != nil {
+		return nil, fault.Invalid("%s is neither ECDSA P-256 nor RSA of at least 2048 bits\nMake a key with `slipway keygen`.", name)
+	}
+	return signer, nil
+}
+
+// Blob returns a detached signature of data, for `cosign verify-blob --signature`.
+func Blob(key crypto.Signer, data []byte) ([]byte, error) {
+	signature, err := envelope.Sign(key, data)
+	return base64.StdEncoding.AppendEncode(nil, signature), err
+}
+
+// VerifyBlob reports whether one of keys made signature with [Blob].
+func VerifyBlob(data, signature []byte, keys []crypto.PublicKey) bool {
+	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(string(signature)))
+	return err == nil && envelope.Verify(data, raw, keys...)
+}
