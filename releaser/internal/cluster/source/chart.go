@@ -1,0 +1,172 @@
+package source
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/oci"
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+// MaxChartSize is the size of the largest chart archive that is fetched.
+const MaxChartSize = 32 << 20
+
+const ociScheme = "oci://"
+
+// ErrDigest matches the error for a chart that is not the one that the feed names.
+var ErrDigest = errors.New("it is not the archive that the feed names")
+
+// A Mirror holds under To what the feed locates under From. Both are prefixes
+// of whole path segments: host/path in a registry, or a URL.
+type Mirror struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// ParseMirror reads FROM=TO.
+func ParseMirror(text string) (Mirror, error) {
+	from, to, _ := strings.Cut(text, "=")
+	if from == "" || to == "" {
+		return Mirror{}, fault.Invalid("%q is not a mirror\nWrite FROM=TO, such as ghcr.io/acme=registry.example.com/acme.", Display(text))
+	}
+	return Mirror{From: from, To: to}, nil
+}
+
+func (m Mirror) apply(location string) (string, bool) {
+	prefix := func(s string) string {
+		if !strings.Contains(s, "://") {
+			s = ociScheme + s
+		}
+		return strings.TrimRight(s, "/")
+	}
+	rest, ok := strings.CutPrefix(location, prefix(m.From))
+	return prefix(m.To) + rest, ok && (rest == "" || rest[0] == '/' || rest[0] == '@')
+}
+
+// Chart returns a package's archive, which has the digest that the feed gives.
+// It asks each location in turn, mirrors first, and only then tries again those
+// that failed for a passing reason. Relative locations start at the feed's address.
+func (c *Client) Chart(ctx context.Context, feedAddress string, pkg feed.Package) ([]byte, error) {
+	c.init()
+	base, err := parse(feedAddress)
+	if err != nil {
+		return nil, err
+	}
+	places := c.places(base, pkg.Locations)
+	problems := make([]error, len(places))
+	archive, err := retry.Value(ctx, c.Retry, func() ([]byte, error) {
+		for i, place := range places {
+			if problems[i] != nil && !retry.IsTransient(problems[i]) {
+				continue
+			}
+			var archive []byte
+			if archive, problems[i] = c.chartAt(ctx, place, pkg.Digest); problems[i] == nil {
+				return archive, nil
+			}
+		}
+		return nil, errors.Join(append(problems, errors.New("no location has it"))...)
+	})
+	if err == nil || ctx.Err() != nil {
+		return archive, ctx.Err()
+	}
+	return nil, unavailable(pkg, places, problems)
+}
+
+// places resolves a package's locations, and puts their mirrors before them.
+func (c *Client) places(base *url.URL, locations []string) []string {
+	var mirrored, own []string
+	for _, location := range locations {
+		if !strings.HasPrefix(location, ociScheme) {
+			u, err := base.Parse(location)
+			// Only a feed that is a file itself may point at this machine's files.
+			if err != nil || !slices.Contains([]string{"https", "http", base.Scheme}, u.Scheme) {
+				continue
+			}
+			location = u.String()
+		}
+		own = append(own, location)
+		for _, m := range c.Mirrors {
+			if place, ok := m.apply(location); ok {
+				mirrored = append(mirrored, place)
+			}
+		}
+	}
+	return append(mirrored, own...)
+}
+
+func (c *Client) chartAt(ctx context.Context, place, digest string) ([]byte, error) {
+	archive, err := c.download(ctx, place, digest)
+	switch have := fmt.Sprintf("sha256:%x", sha256.Sum256(archive)); {
+	case err != nil:
+		return nil, err
+	case len(archive) > MaxChartSize:
+		return nil, fmt.Errorf("%w: it is larger than the limit of %d MiB", ErrDigest, MaxChartSize>>20)
+	case have != digest:
+		return nil, fmt.Errorf("%w: its digest is %s", ErrDigest, have)
+	}
+	return archive, nil
+}
+
+func (c *Client) download(ctx context.Context, place, digest string) ([]byte, error) {
+	reference, inRegistry := strings.CutPrefix(place, ociScheme)
+	if !inRegistry {
+		u, err := url.Parse(place)
+		if err != nil {
+			return nil, errors.New("it is not a URL")
+		}
+		return c.read(ctx, u, MaxChartSize)
+	}
+	// The archive is a blob under its own digest. Asking for that and not for the
+	// manifest also finds it where `helm push` made the copy, with a new manifest.
+	repository, _, _ := strings.Cut(reference, "@")
+	blob, err := c.Registry.Blob(ctx, repository, digest)
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	archive, err := io.ReadAll(io.LimitReader(blob, MaxChartSize+1))
+	if err = oci.Classify(err); retry.IsTransient(err) {
+		return nil, err
+	}
+	return archive, nil // any other error is about the digest, which the caller checks
+}
+
+// unavailable says what each place answered. The best hope decides the class:
+// a place that may come back, then one that may let us in.
+func unavailable(pkg feed.Package, places []string, problems []error) error {
+	text := fmt.Sprintf("chart %s %s (%s) cannot be fetched", pkg.Chart, pkg.Version, pkg.Digest)
+	if len(places) == 0 {
+		return fault.Refused("%s: the feed gives no usable location\nAsk the project's maintainers to publish it.", text)
+	}
+	for i, problem := range problems {
+		cause, _, _ := strings.Cut(problem.Error(), "\n")
+		text += fmt.Sprintf("\n  %s: %s", Display(places[i]), cause)
+	}
+	switch all := errors.Join(problems...); {
+	case retry.IsTransient(all):
+	case errors.Is(all, oci.ErrDenied):
+		return fault.Invalid("%s\nLog in to the registry (docker login), or name a copy with --mirror FROM=TO.", text)
+	case errors.Is(all, ErrDigest):
+		return fault.Refused("%s\n%w", text, hint{ErrDigest, "Nothing else is ever installed. Repair the mirror, or tell the project's maintainers."})
+	case errors.Is(all, fault.ErrInvalid):
+		return fault.Invalid("%s\nCorrect the mirror, or allow a host that has no TLS with --plain-http HOST.", text)
+	}
+	return fmt.Errorf("%s\nTry again, or name a copy with --mirror FROM=TO.", text)
+}
+
+// A hint is a fix that matches a sentinel.
+type hint struct {
+	sentinel error
+	text     string
+}
+
+func (h hint) Error() string { return h.text }
+func (h hint) Unwrap() error { return h.sentinel }
