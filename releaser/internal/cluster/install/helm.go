@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,8 +18,13 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/health"
 )
 
+// requestTimeout bounds each of Helm's own requests, which no context reaches.
+const requestTimeout = time.Minute
+
 // newHelm sets Helm up for one operation, whose waits end with ctx.
 func newHelm(ctx context.Context, config *rest.Config, namespace string, checker health.Checker) (*action.Configuration, *waiter, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
 	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, nil, err

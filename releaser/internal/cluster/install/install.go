@@ -26,6 +26,9 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/health"
 )
 
+// ErrLibrary is wrapped by the error for a chart that exists only for others to depend on.
+var ErrLibrary = errors.New("a library chart cannot be installed")
+
 // A Release is a chart under the name that it has in a cluster.
 type Release struct {
 	// Name defaults to the chart's name.
@@ -59,7 +62,7 @@ func (e Engine) Install(ctx context.Context, r Release) (Release, error) {
 		r.Name = chart.Name()
 	}
 	if chart.Metadata.Type == "library" {
-		return r, fmt.Errorf("%s is a library chart, which cannot be installed", chart.Name())
+		return r, fmt.Errorf("%s: %w", chart.Name(), ErrLibrary)
 	}
 	return r, e.withHelm(ctx, r.Namespace, func(ctx context.Context, helm *action.Configuration, client kubernetes.Interface) error {
 		if err := ensureNamespace(ctx, client, r.Namespace); err != nil {

@@ -17,7 +17,7 @@ import (
 )
 
 // MaxChartSize is the size of the largest chart archive that is fetched.
-const MaxChartSize = 32 << 20
+const MaxChartSize = 100 << 20
 
 const ociScheme = "oci://"
 

@@ -83,10 +83,11 @@ func (r *run) checkPackages(ctx context.Context, k *kindCluster) error {
 	}
 	used, err := auditPods(ctx, k.client, r.images, func(ctx context.Context) error {
 		engine := install.Engine{Config: k.config, Timeout: r.timeout, Notify: func(line string) { r.logf("waiting for %s", line) }}
-		if err := r.installPackages(ctx, engine); err != nil {
+		installed, err := r.installPackages(ctx, engine)
+		if err != nil {
 			return err
 		}
-		return r.testPackages(ctx, engine)
+		return r.testPackages(ctx, engine, installed)
 	})
 	for _, image := range r.images {
 		if err == nil && !slices.Contains(used, image.Name) {
@@ -96,34 +97,50 @@ func (r *run) checkPackages(ctx context.Context, k *kindCluster) error {
 	return err
 }
 
-func (r *run) installPackages(ctx context.Context, engine install.Engine) error {
-	for i, p := range r.packages {
+// installPackages returns the packages that it installed, with their releases' names.
+func (r *run) installPackages(ctx context.Context, engine install.Engine) ([]plannedPackage, error) {
+	var installed []plannedPackage
+	for _, p := range r.packages {
 		r.logf("installing %s", p.name)
-		var err error
-		if r.packages[i].release, err = engine.Install(ctx, p.release); err != nil {
-			return fault.Refused("package %s did not install: %w", p.name, err)
+		release, err := engine.Install(ctx, p.release)
+		switch {
+		case errors.Is(err, install.ErrLibrary):
+			r.logf("%s is a library chart, so there is nothing to install", p.name)
+		case err != nil:
+			return nil, fault.Refused("package %s did not install: %w", p.name, err)
+		default:
+			installed = append(installed, plannedPackage{p.name, release})
 		}
 	}
-	r.tries[CheckInstall] = 1
-	return nil
+	r.conclude(CheckInstall, len(installed), "the packages are all library charts")
+	return installed, nil
 }
 
-func (r *run) testPackages(ctx context.Context, engine install.Engine) error {
+func (r *run) testPackages(ctx context.Context, engine install.Engine, installed []plannedPackage) error {
 	if r.skipped[CheckHelmTests] != "" {
 		return nil
 	}
-	r.skipped[CheckHelmTests] = "the charts have no tests"
-	for _, p := range r.packages {
+	total := 0
+	for _, p := range installed {
 		tests, err := engine.Test(ctx, p.release)
 		if err != nil {
 			return fault.Refused("a Helm test of package %s failed: %w", p.name, err)
 		}
-		if tests > 0 {
+		if total += tests; tests > 0 {
 			r.logf("Helm tests of %s: %d passed", p.name, tests)
-			r.tries[CheckHelmTests] = 1
 		}
 	}
+	r.conclude(CheckHelmTests, total, "the charts have no tests")
 	return nil
+}
+
+// conclude records a built-in check as passed only if it had something to check.
+func (r *run) conclude(check string, checked int, reasonIfNone string) {
+	if checked == 0 {
+		r.skipped[check] = reasonIfNone
+		return
+	}
+	r.tries[check] = 1
 }
 
 // explain keeps the evidence of a failure on a running cluster, and makes sure

@@ -80,6 +80,7 @@ func TestKindRunsTheCandidateUnderEveryName(t *testing.T) {
 	write(t, filepath.Join(c.Source, "kind.yaml"), "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nnodes: [{role: control-plane, labels: {tern.test/zone: a}}]")
 	c.addApp(appIndex(t, "candidate"), registry.Host+"/acme/app", "pull.tern.test/app")
 	c.Packages = []Package{
+		{Name: "partials", Archive: packaged(t, "partials")},
 		{Name: "crds", Namespace: "kube-system", Archive: packaged(t, "crds")},
 		{Name: "core", ReleaseName: "tern-core", Archive: packaged(t, "forms"), Needs: []string{"crds"}},
 	}

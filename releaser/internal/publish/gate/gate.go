@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -201,6 +200,3 @@ func lookUp(env []string, name string) string {
 	}
 	return ""
 }
-
-// evidenceDir is where logs are kept, as the user spelled dist.
-func evidenceDir(dist string) string { return filepath.Join(dist, "gate") }

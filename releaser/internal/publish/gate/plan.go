@@ -48,7 +48,7 @@ func (g Gate) prepare(c Candidate) (*run, error) {
 		return nil, err
 	}
 	r := &run{
-		Gate: g, cfg: cfg, evidence: evidenceDir(c.Dist), timeout: cmp.Or(time.Duration(cfg.Gate.Timeout), DefaultTimeout),
+		Gate: g, cfg: cfg, evidence: filepath.Join(c.Dist, "gate"), timeout: cmp.Or(time.Duration(cfg.Gate.Timeout), DefaultTimeout),
 		skipped: g.skips(cfg, len(c.Packages)), tries: map[string]int{}, report: Report{Cluster: config.ClusterNone},
 	}
 	if err := r.planCommands(c); err != nil {
