@@ -29,6 +29,7 @@ func StartRegistry(t testing.TB) *Registry {
 	t.Helper()
 	r := &Registry{DockerConfig: t.TempDir()}
 	r.serve(t, "")
+	must(t, os.WriteFile(filepath.Join(r.DockerConfig, "config.json"), []byte("{}"), 0o600)) // podman wants the file
 	return r
 }
 

@@ -103,7 +103,7 @@ Exit status: 0 done, 1 failed (running again may help), 2 bad usage or configura
 	root.SetErr(a.stderr)
 	root.PersistentFlags().StringVarP(&a.file, "file", "f", "", "the configuration `FILE` (default: slipway.yaml at the repository's root)")
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "the result's `FORMAT`: text or json")
-	root.AddCommand(a.checkCommand(), a.demoCommand(), a.keygenCommand(), a.notesCommand(), a.releaseCommand(),
+	root.AddCommand(a.checkCommand(), a.demoCommand(), a.feedCommand(), a.keygenCommand(), a.notesCommand(), a.releaseCommand(),
 		a.tagCommand(), a.verifyCommand(), a.versionCommand())
 	return root
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/pages"
+	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/rehearsal"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 	"github.com/slipway/slipway/releaser/version"
@@ -26,6 +27,7 @@ type releaseFlags struct {
 	dryRun, offline     bool
 	until, reason, dist string
 	skipGate            []string
+	marks               record.Marks
 }
 
 func (a *app) releaseCommand() *cobra.Command {
@@ -59,7 +61,15 @@ neither rehearses the next tag on the work tree.`,
 	set.StringSliceVar(&flags.skipGate, "skip-gate", nil, "do not run this `SUITE`, or the built-in install or helm-tests; the record says so")
 	set.StringVar(&flags.reason, "reason", "", "the `TEXT` that says why a suite is skipped")
 	set.StringVar(&flags.dist, "dist", "", "the `FOLDER` for what is built (default: dist at the repository's root)")
+	markFlags(command, &flags.marks)
 	return command
+}
+
+func markFlags(command *cobra.Command, marks *record.Marks) {
+	set := command.Flags()
+	set.BoolVar(&marks.Security, "security", false, "mark the release in the feed as a security fix")
+	set.BoolVar(&marks.Breaking, "breaking", false, "mark the release in the feed as breaking")
+	set.BoolVar(&marks.Required, "required", false, "mark the release in the feed as one that no upgrade may skip")
 }
 
 func (f releaseFlags) apply(req *release.Request) (err error) {
@@ -71,7 +81,7 @@ func (f releaseFlags) apply(req *release.Request) (err error) {
 	case len(f.skipGate) > 0 != (strings.TrimSpace(f.reason) != ""):
 		return fault.Invalid("--skip-gate and --reason go together\nName the suite, and say why it is skipped; the record keeps both.")
 	}
-	req.UntilSeal, req.SkipGate = f.until != "", map[string]string{}
+	req.UntilSeal, req.Marks, req.SkipGate = f.until != "", f.marks, map[string]string{}
 	for _, suite := range f.skipGate {
 		req.SkipGate[suite] = f.reason
 	}
@@ -203,7 +213,11 @@ func summary(cfg *config.Config, result *release.Result) table {
 			rows.add("Skipped", check.Name+": "+check.Reason)
 		}
 	}
-	for _, f := range result.Findings {
+	return append(rows, waiting(result.Findings)...)
+}
+
+func waiting(findings []flow.Finding) (rows table) {
+	for _, f := range findings {
 		if f.State == flow.Waiting {
 			rows.add("Waiting", f.Subject+": "+f.Detail)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 	"github.com/slipway/slipway/releaser/internal/publish/tag"
 	"github.com/slipway/slipway/releaser/version"
@@ -91,17 +92,19 @@ A tag whose signer the default branch does not list is taken back.`,
 	}
 	read := nextFlags(command)
 	push := command.Flags().Bool("push", false, "push the tag")
+	var marks record.Marks
+	markFlags(command, &marks)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		options, err := read()
 		if err != nil {
 			return err
 		}
-		return a.createTag(command.Context(), options, *push)
+		return a.createTag(command.Context(), options, marks, *push)
 	}
 	return command
 }
 
-func (a *app) createTag(ctx context.Context, options version.NextOptions, push bool) error {
+func (a *app) createTag(ctx context.Context, options version.NextOptions, marks record.Marks, push bool) error {
 	p, w, req, err := a.connect(ctx, "")
 	if err != nil {
 		return err
@@ -113,7 +116,7 @@ func (a *app) createTag(ctx context.Context, options version.NextOptions, push b
 	if dirty, _ := p.checkout.Dirty(ctx); dirty {
 		a.warnf("the work tree has changes that are not committed, and so not in %s", proposal.Tag.Name)
 	}
-	object, err := a.signTag(ctx, p.checkout, proposal)
+	object, err := a.signTag(ctx, p.checkout, proposal, marks)
 	if err != nil {
 		return err
 	}
@@ -130,8 +133,8 @@ func (a *app) createTag(ctx context.Context, options version.NextOptions, push b
 	return a.print(tagResult{object.Name, proposal.Tag.Channel, proposal.Tag.Version, object.Target, signer.Fingerprint}, object.Name+"\n")
 }
 
-func (a *app) signTag(ctx context.Context, checkout *git.Checkout, proposal release.Proposal) (*git.TagObject, error) {
-	made := git.NewTag{Name: proposal.Tag.Name, Commit: checkout.Head, Time: time.Now()}
+func (a *app) signTag(ctx context.Context, checkout *git.Checkout, proposal release.Proposal, marks record.Marks) (*git.TagObject, error) {
+	made := git.NewTag{Name: proposal.Tag.Name, Commit: checkout.Head, Message: release.TagMessage(proposal.Tag.Name, marks), Time: time.Now()}
 	switch private := a.env.get("SLIPWAY_TAG_KEY"); {
 	case private != "":
 		key, err := tag.ParseKey("SLIPWAY_TAG_KEY", []byte(private), []byte(a.env.get("SLIPWAY_TAG_KEY_PASSWORD")))

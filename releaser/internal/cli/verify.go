@@ -33,7 +33,7 @@ func (a *app) verifyCommand() *cobra.Command {
 			return a.verify(command.Context(), tagArgument(args), keyFiles)
 		},
 	}
-	command.Flags().StringArrayVar(&keyFiles, "key", nil, "a public key `FILE` to trust in place of the private keys; may be repeated")
+	keyFlag(command, &keyFiles)
 	return command
 }
 
@@ -42,12 +42,8 @@ func (a *app) verify(ctx context.Context, tag string, keyFiles []string) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range keyFiles {
-		keys, err := readPublicKeys(file)
-		if err != nil {
-			return fault.Invalid("--key %s: %w\nName the project's cosign.pub.", file, err)
-		}
-		w.PublicKeys = append(w.PublicKeys, keys...)
+	if w.PublicKeys, err = readKeyFlags(keyFiles); err != nil {
+		return err
 	}
 	done := a.watch(&req)
 	result, err := release.Verify(ctx, w, req)
@@ -63,6 +59,21 @@ func (a *app) verify(ctx context.Context, tag string, keyFiles []string) error {
 }
 
 var longDigest = regexp.MustCompile(`\b([0-9a-f]{12})[0-9a-f]{28,}\b`)
+
+func keyFlag(command *cobra.Command, files *[]string) {
+	command.Flags().StringArrayVar(files, "key", nil, "a public key `FILE` to trust; may be repeated (default: the project's own keys)")
+}
+
+func readKeyFlags(files []string) (all []crypto.PublicKey, err error) {
+	for _, file := range files {
+		keys, err := readPublicKeys(file)
+		if err != nil {
+			return nil, fault.Invalid("--key %s: %w\nName the project's cosign.pub.", file, err)
+		}
+		all = append(all, keys...)
+	}
+	return all, nil
+}
 
 func readPublicKeys(file string) ([]crypto.PublicKey, error) {
 	data, err := textfile.ReadFile(file, sign.MaxKeySize)

@@ -126,3 +126,21 @@ func createPullAction(r *rest) string {
 	_ = json.Unmarshal(r.body, &in)
 	return "create pull request " + in.Head
 }
+
+// closePull serves the one edit of a pull request that is modelled.
+func (g *GitHub) closePull(r *rest) reply {
+	var in struct{ State string }
+	switch {
+	case r.id() < 1 || r.id() > int64(len(r.repo.pulls)):
+		return notFound()
+	case json.Unmarshal(r.body, &in) != nil || in.State != "closed":
+		return invalid("PullRequest", "state", "invalid", "")
+	}
+	p := r.repo.pulls[r.id()-1]
+	if p.State == "open" {
+		p.State = "closed"
+	}
+	return reply{status: http.StatusOK, body: g.renderPull(r.repo, p)}
+}
+
+func closePullAction(r *rest) string { return fmt.Sprint("close pull request ", r.id()) }

@@ -47,6 +47,7 @@ func (g *GitHub) routes() http.Handler {
 		{"DELETE /releases/{id}", g.deleteRelease, g.deleteReleaseAction, "contents"},
 		{"DELETE /releases/assets/{id}", g.deleteAsset, g.deleteAssetAction, "contents"},
 		{"POST /pulls", g.createPull, createPullAction, "pull_requests"},
+		{"PATCH /pulls/{id}", g.closePull, closePullAction, "pull_requests"},
 	} {
 		method, path, _ := strings.Cut(e.pattern, " ")
 		mux.Handle(method+" /api/v3/repos/{owner}/{repo}"+path, g.sandbox.front(g.restRoute(e)))

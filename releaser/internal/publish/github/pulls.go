@@ -82,3 +82,11 @@ func (c *Client) CreatePullRequest(ctx context.Context, repo string, p NewPullRe
 	}
 	return fromPull(created), nil
 }
+
+// ClosePullRequest closes a pull request without merging it. One that is closed already stays so.
+func (c *Client) ClosePullRequest(ctx context.Context, repo string, p PullRequest) error {
+	return c.call(ctx, repo, "closing the pull request from "+p.Head, func(api *gh.Client, owner, name string) error {
+		_, _, err := api.PullRequests.Edit(ctx, owner, name, p.Number, &gh.PullRequest{State: new("closed")})
+		return err
+	})
+}

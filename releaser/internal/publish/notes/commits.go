@@ -76,7 +76,7 @@ func classify(commit git.LogEntry) (group, summary string, follows bool) {
 }
 
 func item(id git.ID, subject string) string {
-	return fmt.Sprintf("- %s (%s)\n", escape(subject), id.Short())
+	return fmt.Sprintf("- %s (%s)\n", Escape(subject), id.Short())
 }
 
 var (
@@ -86,8 +86,8 @@ var (
 	blockMarker = regexp.MustCompile(`^(\d*)([-+#.)])`)
 )
 
-// escape returns Markdown that shows text as it is, on one line.
-func escape(text string) string {
+// Escape returns Markdown that shows text as it is, on one line.
+func Escape(text string) string {
 	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 	})

@@ -81,28 +81,47 @@ func (s *Site) planCharts(ctx context.Context, v *view, u Update, inFeed bool) (
 	if s.Config.Charts.Index == nil {
 		return plan, nil
 	}
+	var withdrawn []listing
+	offered := map[string]bool{} // by archive path
 	for _, channel := range slices.Sorted(maps.Keys(v.feed.Channels)) {
 		for _, release := range v.feed.Channels[channel].Releases {
-			own := release.Tag == u.Release.Tag
-			if release.Withdrawn != nil || !own && !u.Repair {
-				continue
-			}
-			in, err := s.repositoryOf(ctx, v, plan, channel)
-			if err != nil {
-				return nil, err
-			}
-			onMismatch := flow.Stale
+			own, onMismatch := release.Tag == u.Tag, flow.Stale
 			if own && !inFeed {
 				onMismatch = flow.Different
 			}
-			for _, pkg := range release.Packages {
-				if err := s.planListing(ctx, plan, listing{in: in, tag: release.Tag, pkg: pkg, created: release.Time}, own, onMismatch); err != nil {
+			for _, pkg := range release.Charts() {
+				in, err := s.repositoryOf(ctx, v, plan, channel)
+				l := listing{in: in, tag: release.Tag, pkg: pkg, created: release.Time}
+				if err != nil {
 					return nil, err
+				}
+				offered[l.file()] = offered[l.file()] || release.Withdrawn == nil
+				switch {
+				case !own && !u.Repair:
+				case release.Withdrawn != nil:
+					withdrawn = append(withdrawn, l)
+				default:
+					if err := s.planListing(ctx, plan, l, own, onMismatch); err != nil {
+						return nil, err
+					}
 				}
 			}
 		}
 	}
+	// A chart that keeps its version may belong to a good release as well. The archives stay.
+	for _, l := range withdrawn {
+		if !offered[l.file()] && l.in.index.Remove(l.pkg.Chart, l.pkg.Version) {
+			l.in.edited = true
+			plan.findings = append(plan.findings, flow.Finding{Surface: "index", Subject: l.subject(), State: flow.Stale, Detail: "is withdrawn"})
+		}
+	}
 	return plan, nil
+}
+
+func (l listing) file() string { return path.Join(l.in.folder, ArchiveName(l.pkg)) }
+
+func (l listing) subject() string {
+	return fmt.Sprintf("%s %s in %s", l.pkg.Chart, l.pkg.Version, path.Join(l.in.folder, indexFile))
 }
 
 func (s *Site) repositoryOf(ctx context.Context, v *view, plan *chartPlan, channel string) (*repository, error) {
@@ -116,8 +135,7 @@ func (s *Site) repositoryOf(ctx context.Context, v *view, plan *chartPlan, chann
 // planListing reads the archive only for the release at hand: those of the
 // others would make each run as long as the project's history.
 func (s *Site) planListing(ctx context.Context, plan *chartPlan, l listing, own bool, onMismatch flow.State) error {
-	file := path.Join(l.in.folder, ArchiveName(l.pkg))
-	subject := fmt.Sprintf("%s %s in %s", l.pkg.Chart, l.pkg.Version, path.Join(l.in.folder, indexFile))
+	subject := l.subject()
 	entry, listed := l.in.index.Lookup(l.pkg.Chart, l.pkg.Version)
 	findings := []flow.Finding{flow.Presence("index", subject, listed)}
 	if listed {
@@ -129,7 +147,7 @@ func (s *Site) planListing(ctx context.Context, plan *chartPlan, l listing, own 
 		if elsewhere {
 			findings[0].State, findings[0].Detail = flow.Stale, fmt.Sprintf("points at %q", entry.URLs)
 		}
-		archive, err := compareArchive(ctx, l, file, own, onMismatch)
+		archive, err := compareArchive(ctx, l, own, onMismatch)
 		if err != nil {
 			return err
 		}
@@ -146,7 +164,8 @@ func (s *Site) planListing(ctx context.Context, plan *chartPlan, l listing, own 
 	return nil
 }
 
-func compareArchive(ctx context.Context, l listing, file string, read bool, onMismatch flow.State) (flow.Finding, error) {
+func compareArchive(ctx context.Context, l listing, read bool, onMismatch flow.State) (flow.Finding, error) {
+	file := l.file()
 	id, err := l.in.branch.BlobID(ctx, file)
 	if err != nil || id == "" || !read {
 		return flow.Presence("pages", file, id != ""), err
@@ -177,7 +196,7 @@ func (p *chartPlan) files(ctx context.Context, u Update) (map[string]git.File, e
 		if archive == "" {
 			continue
 		}
-		files[path.Join(l.in.folder, ArchiveName(l.pkg))] = git.File{From: archive}
+		files[l.file()] = git.File{From: archive}
 		if l.relist {
 			if err := l.list(archive); err != nil {
 				return nil, err

@@ -12,30 +12,40 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 )
 
-// An Update is a release that the site should hold.
+// An Update is a change that the site should have undergone.
 type Update struct {
-	Channel string
-	Release feed.Release
+	// Edit makes the change in the current feed, and says whether that was
+	// needed. It may be called many times, each with a fresh feed.
+	Edit func(*feed.Feed) (flow.Finding, error)
+	// Tag is the release whose charts are compared byte for byte. It may be empty.
+	Tag string
 	// Repair also looks after the charts of the feed's other releases.
 	Repair bool
 
 	// The rest is needed only to write.
 
-	Now  time.Time
-	Sign func(*feed.Feed) ([]byte, error)
+	Message string
+	Now     time.Time
+	Sign    func(*feed.Feed) ([]byte, error)
 	// Archive returns the path of a package's verified archive, or "" if it cannot be had any more.
 	Archive func(ctx context.Context, tag string, pkg feed.Package) (string, error)
 }
 
-// Look compares the site with what it should be once it holds the release.
+// Look compares the site with what it should be after the update.
 func (s *Site) Look(u Update) flow.Look {
 	return func(ctx context.Context) (flow.Plan, error) {
 		v, err := s.view(ctx)
 		if err != nil {
 			return flow.Plan{}, err
 		}
-		entry := addRelease(v, u)
-		charts, err := s.planCharts(ctx, v, u, entry.State == flow.OK)
+		entry, err := u.Edit(v.feed)
+		if err != nil {
+			return flow.Plan{}, err
+		}
+		if entry.NeedsWrite() {
+			v.signed = nil
+		}
+		charts, err := s.planCharts(ctx, v, u, entry.State != flow.Missing)
 		if err != nil {
 			return flow.Plan{}, err
 		}
@@ -47,21 +57,19 @@ func (s *Site) Look(u Update) flow.Look {
 	}
 }
 
-// addRelease puts the release in the view's feed, which is then in need of a signature.
-func addRelease(v *view, u Update) flow.Finding {
-	if have := v.feed.Channels[u.Channel].Find(u.Release.Tag); have != nil && !sameArtifacts(*have, u.Release) {
-		return flow.Finding{Surface: "feed", Subject: u.Release.Tag, State: flow.Different, Detail: "is listed with other digests"}
+// Add is the edit that puts a release in the feed.
+func Add(channel string, release feed.Release) func(*feed.Feed) (flow.Finding, error) {
+	return func(f *feed.Feed) (flow.Finding, error) {
+		if have := f.Channels[channel].Find(release.Tag); have != nil && !sameArtifacts(*have, release) {
+			return flow.Finding{Surface: "feed", Subject: release.Tag, State: flow.Different, Detail: "is listed with other digests"}, nil
+		}
+		return flow.Presence("feed", release.Tag, !f.Add(channel, release)), nil
 	}
-	added := v.feed.Add(u.Channel, u.Release)
-	if added {
-		v.signed = nil
-	}
-	return flow.Presence("feed", u.Release.Tag, !added)
 }
 
 func sameArtifacts(a, b feed.Release) bool {
 	return slices.EqualFunc(a.Images, b.Images, func(x, y feed.Image) bool { return x.Digest == y.Digest }) &&
-		slices.EqualFunc(a.Packages, b.Packages, func(x, y feed.Package) bool { return x.Digest == y.Digest })
+		slices.EqualFunc(a.Charts(), b.Charts(), func(x, y feed.Package) bool { return x.Digest == y.Digest })
 }
 
 // derivedFiles returns what the pages branch holds for a feed.
@@ -130,7 +138,7 @@ func (s *Site) write(ctx context.Context, v *view, u Update, charts *chartPlan) 
 	var batch []git.Update
 	for i, p := range order {
 		if len(files[p]) > 0 {
-			commit, err := s.Scratch.Commit(ctx, git.Change{Parent: v.at[p], Files: files[p], Message: "Release " + u.Release.Tag, Time: u.Now})
+			commit, err := s.Scratch.Commit(ctx, git.Change{Parent: v.at[p], Files: files[p], Message: u.Message, Time: u.Now})
 			if err != nil {
 				return err
 			}

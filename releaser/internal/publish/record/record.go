@@ -39,11 +39,19 @@ type Record struct {
 	Previous   string          `json:"previous,omitempty"` // a tag
 	Time       time.Time       `json:"time"`               // when it was sealed
 	Tools      Tools           `json:"tools"`
+	Marks      Marks           `json:"marks,omitzero"`
 	Notes      string          `json:"notes"`
 	Gate       Gate            `json:"gate"`
 	Assets     []Asset         `json:"assets"`
 	Images     []Image         `json:"images,omitempty"`
 	Charts     []Chart         `json:"charts,omitempty"`
+}
+
+// Marks are those that the release enters the feed with. From then on they are the feed's.
+type Marks struct {
+	Security bool `json:"security,omitempty"`
+	Breaking bool `json:"breaking,omitempty"`
+	Required bool `json:"required,omitempty"`
 }
 
 // Tools names the versions that a rebuild needs in order to give the same bytes.
@@ -66,14 +74,15 @@ type Check struct {
 	Result string `json:"result"`           // passed or skipped
 	Reason string `json:"reason,omitempty"` // why it was skipped
 	Tries  int    `json:"tries,omitempty"`
+	From   string `json:"from,omitempty"` // the tag that an upgrade started at
 }
 
 // An Asset is a file of the GitHub release.
 type Asset struct {
-	Name        string `json:"name"`
-	Kind        string `json:"kind"`
-	Size        int64  `json:"size"`
-	Digest      string `json:"digest"`
+	Name   string `json:"name"`
+	Kind   string `json:"kind"`
+	Size   int64  `json:"size"`
+	Digest string `json:"digest"`
 	// Signature is the content of the asset's .sig file, if it has one. It is
 	// kept here because signing again would not give the same bytes.
 	Signature string `json:"signature,omitempty"`
@@ -103,6 +112,8 @@ type Chart struct {
 	ReleaseName string     `json:"releaseName"`
 	Namespace   string     `json:"namespace,omitempty"`
 	Kubernetes  string     `json:"kubernetes,omitempty"`
+	// Umbrella marks the generated chart that holds the others. It is no package.
+	Umbrella bool `json:"umbrella,omitempty"`
 }
 
 // A Location is a manifest in a registry, and the version tag that it gets there.

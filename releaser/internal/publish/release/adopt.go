@@ -72,9 +72,14 @@ func (r *run) releasedTags(ctx context.Context, known []version.Tag) ([]string, 
 	image := r.cfg.Images[0]
 	pushed, err := r.Registry.Tags(ctx, image.Repositories[0])
 	for _, t := range known {
-		if name, _ := Vars(r.cfg, t, "", time.Time{}).Expand(image.Tag); !described[t.Name] && slices.Contains(pushed, name) {
+		if name, _ := r.imageTag(image, t); !described[t.Name] && slices.Contains(pushed, name) {
 			tags = append(tags, t.Name)
 		}
 	}
 	return tags, err
+}
+
+// imageTag returns the version tag that an image of another release would have.
+func (r *run) imageTag(image config.Image, of version.Tag) (string, error) {
+	return Vars(r.cfg, of, string(r.refs.Tag(of.Name).Peeled), time.Time{}).Expand(image.Tag)
 }

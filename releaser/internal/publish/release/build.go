@@ -141,7 +141,7 @@ func (r *run) describe(c *candidate, built *artifacts) *record.Record {
 		Schema: record.Schema, Project: r.cfg.Project, Repository: r.Repository,
 		Tag: r.Tag, TagObject: string(c.tag.Object), TagSigner: c.tag.Signer.Fingerprint, Commit: string(c.tag.Commit),
 		Channel: c.tag.Tag.Channel, Version: c.tag.Tag.Version, Previous: c.previous,
-		Tools: record.Tools{Slipway: r.World.Version, Go: built.GoVersion}, Notes: c.notes,
+		Tools: record.Tools{Slipway: r.World.Version, Go: built.GoVersion}, Notes: c.notes, Marks: c.marks,
 	}
 	for _, a := range built.Assets {
 		rec.Assets = append(rec.Assets, record.Asset{Name: a.Name, Kind: string(a.Kind), Size: a.Size, Digest: "sha256:" + a.SHA256})
@@ -158,7 +158,7 @@ func (r *run) describe(c *candidate, built *artifacts) *record.Record {
 		rec.Charts = append(rec.Charts, record.Chart{
 			Package: pkg.Name, Name: packaged.Name, Version: packaged.Version, Asset: packaged.File, Digest: "sha256:" + packaged.SHA256,
 			OCI: built.charts[pkg.Name], Needs: pkg.Needs, Optional: pkg.Optional,
-			ReleaseName: cmp.Or(pkg.ReleaseName, packaged.Name), Namespace: pkg.Namespace, Kubernetes: packaged.KubeVersion,
+			ReleaseName: cmp.Or(pkg.ReleaseName, packaged.Name), Namespace: pkg.Namespace, Kubernetes: packaged.KubeVersion, Umbrella: packaged.Umbrella,
 		})
 	}
 	return rec

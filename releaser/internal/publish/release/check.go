@@ -26,6 +26,7 @@ type candidate struct {
 	source   source
 	previous string
 	notes    string
+	marks    record.Marks
 	skip     map[string]string // checks of the gate, with reasons
 }
 
@@ -43,6 +44,9 @@ func (r *run) check(ctx context.Context, t *flow.Task) (*candidate, error) {
 			return nil, keysErr
 		}
 		s, err := r.checkSealed(ctx)
+		if err == nil && r.Marks != (record.Marks{}) && r.Marks != s.Record.Marks {
+			t.Warnf("the marks that %s was sealed with stay as they are", r.Tag)
+		}
 		t.Did("%s is sealed already", r.Tag)
 		return &candidate{sealed: s}, err
 	})
@@ -77,7 +81,7 @@ func (r *run) openSealed(ctx context.Context) (*shipment, error) {
 	if err := r.scratch.Fetch(ctx, r.origin(), git.ID(seal.Commit)); err != nil {
 		return nil, err
 	}
-	return r.newShipment(seal, nil), r.openCommit(ctx, git.ID(seal.Commit))
+	return r.newShipment(seal, nil), r.openCommit(ctx, git.ID(seal.Commit), r.Tag)
 }
 
 // overtaken returns the release if it has been sealed since this run began.
@@ -103,13 +107,14 @@ func (r *run) checkNew(ctx context.Context, t *flow.Task, keysErr error) (*candi
 	if c.tag, tagErr = policy.Check(ctx, r.tagOrigin(), r.Tag, r.Now()); c.tag.Commit == "" || c.tag.Tag.Channel == "" {
 		return nil, errors.Join(tagErr, keysErr)
 	}
-	if err := r.openCommit(ctx, c.tag.Commit); err != nil {
+	if err := r.openCommit(ctx, c.tag.Commit, r.Tag); err != nil {
 		return nil, errors.Join(tagErr, keysErr, err)
 	}
 	checks := []func() error{
 		func() error { return r.checkSource(ctx, t, c) },
 		func() error { return r.checkHistory(ctx, c, keysErr == nil) },
 		func() (err error) { c.skip, err = r.checkGate(ctx, t); return err },
+		func() (err error) { c.marks, err = r.marks(ctx, c.tag); return err },
 		func() error { return r.checkGitHub(ctx) },
 		func() error { return r.checkWebsite(ctx, c.tag.Tag.Channel) },
 		func() error { return checkDist(r.Dist) },

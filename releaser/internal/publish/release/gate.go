@@ -21,6 +21,9 @@ func (r *run) gate(ctx context.Context, t *flow.Task, c *candidate, built *artif
 		subject.Images = append(subject.Images, gate.Image{Name: m.Name, Repositories: names, Tag: m.Tag, Index: m.Index})
 	}
 	for _, packaged := range built.Charts {
+		if packaged.Umbrella {
+			continue
+		}
 		pkg := packaged.Package
 		subject.Packages = append(subject.Packages,
 			gate.Package{Name: pkg.Name, ReleaseName: pkg.ReleaseName, Namespace: pkg.Namespace, Archive: packaged.Path, Needs: pkg.Needs})

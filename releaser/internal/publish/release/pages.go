@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -21,11 +20,14 @@ import (
 )
 
 func (s *shipment) updatePages(ctx context.Context, t *flow.Task) error {
-	update := s.pagesUpdate(t)
+	return s.writePages(ctx, t, s.pagesUpdate(t))
+}
+
+func (r *run) writePages(ctx context.Context, t *flow.Task, update pages.Update) error {
 	update.Repair = true
-	outcome, err := s.settle(ctx, t, s.site.Look(update))
+	outcome, err := r.settle(ctx, t, r.site.Look(update))
 	if outcome.Written() > 0 {
-		t.Did("%s of %s", s.cfg.Pages.Branch, s.cfg.Pages.GitHub)
+		t.Did("%s of %s", r.cfg.Pages.Branch, r.cfg.Pages.GitHub)
 	}
 	return err
 }
@@ -35,22 +37,31 @@ func (s *shipment) pagesUpdate(t *flow.Task) pages.Update {
 	entry := feed.Release{
 		ID: feed.ID{Tag: s.Record.Tag, Version: s.Record.Version}, Time: now, Notes: s.releaseURL(s.Record.Tag),
 		UpgradeFrom: s.cfg.Feed.UpgradeFrom, Rollout: s.cfg.Feed.Rollout,
+		Security: s.Record.Marks.Security, Breaking: s.Record.Marks.Breaking, Required: s.Record.Marks.Required,
 	}
 	for _, image := range s.Images {
 		others := slices.DeleteFunc(slices.Clone(image.Repositories), func(r string) bool { return r == image.PullAs })
 		entry.Images = append(entry.Images, feed.Image{Name: image.Name, Digest: image.Digest, Locations: append([]string{image.PullAs}, others...)})
 	}
 	for _, c := range s.Charts {
-		entry.Packages = append(entry.Packages, feed.Package{
+		pkg := feed.Package{
 			Name: c.Package, Chart: c.Name, Version: c.Version, Digest: c.Digest, Locations: s.chartLocations(c),
 			Needs: c.Needs, Optional: c.Optional, ReleaseName: c.ReleaseName, Namespace: c.Namespace, Kubernetes: c.Kubernetes,
-		})
+		}
+		if c.Umbrella {
+			entry.Umbrella = &pkg
+			continue
+		}
+		entry.Packages = append(entry.Packages, pkg)
 		if !c.Optional {
 			entry.Kubernetes = bothRanges(entry.Kubernetes, c.Kubernetes)
 		}
 	}
-	return pages.Update{Channel: s.Channel, Release: entry, Now: now, Sign: s.signFeed,
+	return pages.Update{Edit: pages.Add(s.Channel, entry), Tag: entry.Tag, Message: "Release " + entry.Tag, Now: now, Sign: s.signFeed,
 		Archive: func(ctx context.Context, tag string, pkg feed.Package) (string, error) {
+			if path := s.built.find(pages.ArchiveName(pkg), pkg.Digest); path != "" {
+				return path, nil
+			}
 			return s.chartArchive(ctx, t, tag, pkg)
 		}}
 }
@@ -80,25 +91,17 @@ func (s *shipment) chartLocations(c record.Chart) []string {
 	return append(locations, s.sourceURL()+"/releases/download/"+url.PathEscape(s.Record.Tag)+"/"+url.PathEscape(c.Asset))
 }
 
-// chartArchive takes a chart from this run's build, or else from its release's
-// assets. That an earlier release has lost its archive holds up no later one.
-func (s *shipment) chartArchive(ctx context.Context, t *flow.Task, tag string, pkg feed.Package) (string, error) {
-	name := pages.ArchiveName(pkg)
-	if path := s.built.find(name, pkg.Digest); path != "" {
-		return path, nil
-	}
-	path := filepath.Join(s.temp, "chart-"+strings.TrimPrefix(pkg.Digest, "sha256:")+".tgz")
-	err := s.download(ctx, tag, name, path)
-	if err != nil && !errors.Is(err, github.ErrNotFound) {
+// chartArchive takes a chart from its release's assets. That one release has
+// lost its archive holds up no other; its own read-back says what is missing.
+func (r *run) chartArchive(ctx context.Context, t *flow.Task, tag string, pkg feed.Package) (string, error) {
+	name, path := pages.ArchiveName(pkg), filepath.Join(r.temp, "chart-"+record.Digest([]byte(pkg.Digest))[len("sha256:"):]+".tgz")
+	if err := r.download(ctx, tag, name, path); err != nil && !errors.Is(err, github.ErrNotFound) {
 		return "", err
 	}
 	if digest, _ := fileDigest(path); digest == pkg.Digest {
 		return path, nil
 	}
-	if tag == s.Record.Tag {
-		return "", fmt.Errorf("the release's asset %s is missing or altered", name)
-	}
-	t.Warnf("%s cannot be put back in the index: the asset of %s is missing or altered; `slipway verify %[2]s` says more", name, tag)
+	t.Warnf("%s cannot be put in the index: the asset of %s is missing or altered; `slipway verify %[2]s` says more", name, tag)
 	return "", nil
 }
 

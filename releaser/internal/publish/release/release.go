@@ -84,6 +84,8 @@ type Request struct {
 	Dist string
 
 	UntilSeal bool
+	// Marks are added to those in the tag's message.
+	Marks record.Marks
 	// SkipGate holds the reason for each check of the gate that is not to run.
 	SkipGate map[string]string
 	// EngineOptional skips what needs a cluster if no container engine answers.
@@ -242,11 +244,7 @@ func (s *shipment) ship(ctx context.Context) ([]flow.Finding, error) {
 	promoted := g.Do("promote", s.promote, staged...)
 	published := g.Do("publish", s.publish, promoted)
 	served := g.Do("pages", s.updatePages, published)
-	last := g.Do("pointers", s.movePointers, served)
-	if s.hasWebsite(s.Channel) {
-		last = g.Do("website", s.updateWebsite, last)
-	}
-	read := flow.Add(g, "read back", s.readBack, last)
+	read := flow.Add(g, "read back", s.readBack, s.line.follow(g, served))
 	if err := g.Run(ctx); err != nil {
 		return nil, err
 	}

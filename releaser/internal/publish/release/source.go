@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -72,6 +73,12 @@ func CheckSource(ctx context.Context, cfg *config.Config, vars config.Vars, dir 
 		default:
 			problems = append(problems, cfg.Errorf(fmt.Sprintf("charts.packages[%d]", i), "%w", err))
 		}
+	}
+	if name := cfg.Charts.Umbrella; name != "" {
+		if slices.ContainsFunc(charts, func(c chart.Identity) bool { return c.Name == name }) {
+			problems = append(problems, cfg.Errorf("charts.umbrella", "a package's chart is named %s too\nGive the umbrella another name.", name))
+		}
+		charts = append(charts, chart.Identity{Name: name, Version: vars.ChartVersion})
 	}
 	return charts, errors.Join(problems...)
 }

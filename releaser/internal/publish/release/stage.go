@@ -28,8 +28,7 @@ type shipment struct {
 	staging    bool // the seal is this run's own, and does not count yet
 	justStaged bool // by this run, so nothing has had time to vanish
 	withdrawn  bool
-	// followed is the sequence of the feed that the pointers were last settled on.
-	followed int64
+	line       *line
 
 	building sync.Mutex
 	built    *artifacts // nil until something has to be built again
@@ -37,7 +36,7 @@ type shipment struct {
 }
 
 func (r *run) newShipment(seal *record.Seal, built *artifacts) *shipment {
-	return &shipment{run: r, Seal: seal, built: built}
+	return &shipment{run: r, Seal: seal, built: built, line: &line{run: r, channel: seal.Channel, version: seal.Version}}
 }
 
 // stage signs what passed the gate, and uploads it where no version name leads to it.

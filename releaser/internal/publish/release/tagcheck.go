@@ -20,7 +20,8 @@ func VerifyTag(ctx context.Context, w World, req Request) (tag.Checked, error) {
 		if checked.Commit == "" || checked.Tag.Channel == "" {
 			return checked, err
 		}
-		return checked, errors.Join(err, r.checkNotes(ctx, checked.Tag, checked.Commit))
+		_, marksErr := r.marks(ctx, checked)
+		return checked, errors.Join(err, marksErr, r.checkNotes(ctx, checked.Tag, checked.Commit))
 	})
 }
 
@@ -92,7 +93,7 @@ func withPolicy[T any](ctx context.Context, w World, req Request, check func(*ru
 }
 
 func (r *run) checkNotes(ctx context.Context, tagged version.Tag, commit git.ID) error {
-	err := r.openCommit(ctx, commit)
+	err := r.openCommit(ctx, commit, r.Tag)
 	if err == nil && r.cfg.Notes.File != "" {
 		_, err = r.notes(ctx, tagged, commit, "")
 	}

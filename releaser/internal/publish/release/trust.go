@@ -60,13 +60,13 @@ func (r *run) readConfig(ctx context.Context, commit git.ID, where string) (*con
 }
 
 // openCommit loads the configuration that the release is made with.
-func (r *run) openCommit(ctx context.Context, commit git.ID) error {
-	tagged, err := r.readConfig(ctx, commit, r.Tag)
+func (r *run) openCommit(ctx context.Context, commit git.ID, where string) error {
+	tagged, err := r.readConfig(ctx, commit, where)
 	if err != nil {
 		return err
 	}
 	if !strings.EqualFold(tagged.GitHub, r.Repository) {
-		return tagged.Errorf("github", "the tag is for %s, but this run is for %s\nRun it in a checkout of the tag.", tagged.GitHub, r.Repository)
+		return tagged.Errorf("github", "%s is for %s, but this run is for %s\nRun it in a checkout of %[1]s.", where, tagged.GitHub, r.Repository)
 	}
 	r.cfg = tagged.WithTrust(r.trusted)
 	r.site = &pages.Site{Config: r.cfg, Scratch: r.scratch, Remote: r.GitHub.Remote, Keys: r.keys, Adopt: r.adopt}

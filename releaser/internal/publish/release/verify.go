@@ -39,12 +39,15 @@ func Verify(ctx context.Context, w World, req Request) (*Result, error) {
 		if slices.Contains(result.Findings, flow.Presence("feed", req.Tag, true)) {
 			result.State, result.URL = Released, r.releaseURL(req.Tag)
 		}
+		if slices.ContainsFunc(result.Findings, func(f flow.Finding) bool { return f.Surface == noticeSurface }) {
+			result.State = Withdrawn
+		}
 		return result, err
 	})
 	if err := g.Run(ctx); err != nil {
 		return nil, err
 	}
-	return result.Value(), judge(req.Tag, result.Value().Findings)
+	return result.Value(), judge(req.Tag, result.Value().State, result.Value().Findings)
 }
 
 // survey makes the looks of every step that writes.
@@ -52,7 +55,7 @@ func (s *shipment) survey(ctx context.Context, t *flow.Task) ([]flow.Finding, er
 	findings, err := flow.Survey(ctx, s.policy(t), slices.Concat(
 		[]flow.Look{s.gitTag, s.githubRelease(t, true)},
 		s.versionTags(), s.stagedManifests(t), s.pulls(record.Location.ByTag, append(s.Locations(), s.aliases()...)),
-		[]flow.Look{s.site.Look(s.pagesUpdate(t)), s.servedFeed, s.pointers, s.websiteVersion},
+		[]flow.Look{s.site.Look(s.pagesUpdate(t)), s.servedFeed, s.notice(s.Channel, s.Record.Tag), s.line.pointers, s.line.websiteVersion},
 	)...)
 	t.Did("%s compared with the record", count(len(findings), "thing"))
 	return append([]flow.Finding{flow.Presence("record", record.RefPrefix+s.Record.Tag, true)}, findings...), err
@@ -71,15 +74,15 @@ func (s *shipment) readBack(ctx context.Context, t *flow.Task) ([]flow.Finding, 
 			findings[i].State, findings[i].Detail = flow.Waiting, "is left to a later release"
 		}
 	}
-	return findings, judge(s.Record.Tag, findings)
+	return findings, judge(s.Record.Tag, Released, findings)
 }
 
 func (s *shipment) feedMovedOn(ctx context.Context) bool {
 	f, err := s.site.Feed(ctx)
-	return err == nil && f.Sequence > s.followed
+	return err == nil && f.Sequence > s.line.followed
 }
 
-func judge(tag string, findings []flow.Finding) error {
+func judge(tag string, state State, findings []flow.Finding) error {
 	problems := []error{flow.Conflicts(findings)}
 	var lacking []string
 	for _, f := range findings {
@@ -91,7 +94,11 @@ func judge(tag string, findings []flow.Finding) error {
 		lacking = append(lacking[:3], fmt.Sprintf("%d more", more))
 	}
 	if len(lacking) > 0 {
-		problems = append(problems, fmt.Errorf("%s is not complete: %s\n`slipway release %[1]s` finishes it.", tag, strings.Join(lacking, "; ")))
+		command := "release " + tag
+		if state == Withdrawn {
+			command = "feed withdraw " + tag + " --reason ..."
+		}
+		problems = append(problems, fmt.Errorf("%s is not complete: %s\n`slipway %s` finishes it.", tag, strings.Join(lacking, "; "), command))
 	}
 	return errors.Join(problems...)
 }

@@ -26,9 +26,6 @@ import (
 // MaxFileSize is the largest file that is edited.
 const MaxFileSize = 8 << 20
 
-// BranchPrefix starts the name of every branch that is pushed to a website.
-const BranchPrefix = "slipway/"
-
 // A Site is the website of one channel of a project.
 type Site struct {
 	Config  *config.Config // its Website is set
@@ -52,11 +49,56 @@ func (s *Site) Check(ctx context.Context) error {
 
 // Plan compares the website with the channel's head.
 func (s *Site) Plan(ctx context.Context, channel *feed.Channel) (flow.Plan, error) {
-	head, found := channel.Highest(func(v version.Version) bool { return v.Prerelease() == "" })
-	if !found {
+	if channel == nil {
 		return flow.Plan{}, nil
 	}
-	repository, branch := s.Config.Website.GitHub, BranchPrefix+s.Config.Project+"-"+head.Tag
+	head, found := channel.Highest(func(v version.Version) bool { return v.Prerelease() == "" })
+	var withdrawn []string // the finals above the head, highest first
+	for _, release := range channel.Releases {
+		if release.Version.Prerelease() == "" && (!found || release.Version.Compare(head.Version) > 0) {
+			withdrawn = append(withdrawn, release.Tag)
+		}
+	}
+	plans, err := s.planClosing(ctx, withdrawn)
+	if err != nil || !found {
+		return flow.Together(plans...), err
+	}
+	plan, err := s.planHead(ctx, channel, head, s.branch(head.Tag, len(withdrawn)))
+	return flow.Together(append(plans, plan)...), err
+}
+
+// branch names the request for a head. Falling back to an earlier head needs a
+// new request, so the name counts the withdrawn releases above it.
+func (s *Site) branch(tag string, withdrawnAbove int) string {
+	name := "slipway/" + s.Config.Project + "-" + tag
+	if withdrawnAbove > 0 {
+		name += fmt.Sprint("-fallback-", withdrawnAbove)
+	}
+	return name
+}
+
+// planClosing finds the open requests that would put a withdrawn release on the site.
+func (s *Site) planClosing(ctx context.Context, withdrawn []string) ([]flow.Plan, error) {
+	var plans []flow.Plan
+	for position, tag := range withdrawn {
+		for above := range position + 1 {
+			pull, found, err := s.GitHub.FindPullRequest(ctx, s.Config.Website.GitHub, s.branch(tag, above))
+			if err != nil {
+				return nil, err
+			}
+			if found && pull.State == github.Open {
+				finding := flow.Finding{Surface: "website", Subject: pull.URL, State: flow.Stale, Detail: "asks for the withdrawn " + tag}
+				plans = append(plans, flow.Planned(finding, func(ctx context.Context) error {
+					return s.GitHub.ClosePullRequest(ctx, s.Config.Website.GitHub, pull)
+				}))
+			}
+		}
+	}
+	return plans, nil
+}
+
+func (s *Site) planHead(ctx context.Context, channel *feed.Channel, head feed.ID, branch string) (flow.Plan, error) {
+	repository := s.Config.Website.GitHub
 	refs, base, err := s.refs(ctx, git.BranchPrefix+branch)
 	if err != nil {
 		return flow.Plan{}, err

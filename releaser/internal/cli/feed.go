@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/release"
+)
+
+// maxReason keeps a withdrawal's reason fit for a status line.
+const maxReason = 500
+
+func (a *app) feedCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "feed",
+		Short: "Read and steer the signed version feed",
+		Long: `Read and steer the signed version feed.
+
+The commands that steer it need a release's credentials, and use the default branch's
+configuration. Like a release, each can be run again, and then writes only what is left.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(a.feedShowCommand(), a.feedRenewCommand(), a.feedWithdrawCommand(), a.feedRequireCommand(), a.feedRolloutCommand())
+	return command
+}
+
+type steering func(context.Context, release.World, release.Request) (*release.Steered, error)
+
+func (a *app) steer(command *cobra.Command, args []string, do steering) error {
+	p, w, req, err := a.connect(command.Context(), tagArgument(args))
+	if err != nil {
+		return err
+	}
+	if err := a.checkRealRun(p); err != nil {
+		return err
+	}
+	a.resume = command.CommandPath() + " ..."
+	done := a.watch(&req)
+	result, err := do(command.Context(), w, req)
+	done()
+	if err != nil {
+		return err
+	}
+	text := describeFeed(result.Feed, req.Tag) + waiting(result.Findings).String()
+	if !result.Changed {
+		text = "Nothing to do.\n" + text
+	}
+	return a.print(result, text)
+}
+
+func (a *app) feedRenewCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "renew",
+		Short: "Sign the feed again before it expires, and repair the pages branch",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, args []string) error { return a.steer(command, args, release.Renew) },
+	}
+}
+
+func (a *app) feedWithdrawCommand() *cobra.Command {
+	var why feed.Withdrawal
+	command := &cobra.Command{
+		Use:   "withdraw TAG --reason TEXT",
+		Short: "Take a release out of use",
+		Long: `Take a release out of use. There is no way back but a new release.
+
+Heads, pointers and the website fall back, the Helm index drops its charts, and
+its GitHub release says why. Its files and images stay.`,
+		Example: `  slipway feed withdraw v1.4.0 --reason "it loses routes on restart" --rollback-to v1.3.2`,
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			if why.Reason = strings.Join(strings.Fields(why.Reason), " "); why.Reason == "" || len(why.Reason) > maxReason {
+				return fault.Invalid("--reason is missing, or longer than %d bytes\nSay in a sentence what is wrong; users will read it.", maxReason)
+			}
+			return a.steer(command, args, func(ctx context.Context, w release.World, req release.Request) (*release.Steered, error) {
+				return release.Withdraw(ctx, w, req, why)
+			})
+		},
+	}
+	set := command.Flags()
+	set.StringVar(&why.Reason, "reason", "", "the `TEXT` that tells users what is wrong")
+	set.StringVar(&why.RollbackTo, "rollback-to", "", "the earlier `TAG` that clusters on this release should return to")
+	set.StringVar(&why.Replacement, "replacement", "", "for a required release, the `TAG` that is required in its place (default: the next good one)")
+	return command
+}
+
+func (a *app) feedRequireCommand() *cobra.Command {
+	var undo bool
+	command := &cobra.Command{
+		Use:   "require TAG",
+		Short: "Make every upgrade pass through a release",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.steer(command, args, func(ctx context.Context, w release.World, req release.Request) (*release.Steered, error) {
+				return release.Require(ctx, w, req, !undo)
+			})
+		},
+	}
+	command.Flags().BoolVar(&undo, "undo", false, "let upgrades skip it again")
+	return command
+}
+
+func (a *app) feedRolloutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "rollout TAG PERCENT",
+		Short:   "Set the share of self-upgrading clusters that should take a release",
+		Example: "  slipway feed rollout v1.4.0 25",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(command *cobra.Command, args []string) error {
+			percent, err := strconv.Atoi(strings.TrimSuffix(args[1], "%"))
+			if err != nil || percent < 0 || percent > 100 {
+				return fault.Invalid("%q is not a percentage\nWrite a whole number from 0 to 100.", args[1])
+			}
+			return a.steer(command, args, func(ctx context.Context, w release.World, req release.Request) (*release.Steered, error) {
+				return release.Rollout(ctx, w, req, percent)
+			})
+		},
+	}
+}
