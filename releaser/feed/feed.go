@@ -7,6 +7,7 @@ package feed
 
 import (
 	"crypto"
+	"slices"
 	"time"
 
 	"github.com/slipway/slipway/releaser/version"
@@ -71,6 +72,8 @@ type Release struct {
 	Notes    string    `json:"notes,omitempty"` // a link
 	Packages []Package `json:"packages,omitempty"`
 	Images   []Image   `json:"images,omitempty"`
+	// Umbrella is a chart that holds all of Packages, for plain Helm. It is not one of them, and Slipway never installs it.
+	Umbrella *Package `json:"umbrella,omitempty"`
 	// Kubernetes is the range of Kubernetes versions that every package that is not optional accepts.
 	Kubernetes string `json:"kubernetes,omitempty"`
 	// UpgradeFrom is the range of versions that can be upgraded straight to this one.
@@ -83,6 +86,14 @@ type Release struct {
 	// Rollout is the percentage of clusters that should take it. Nil means all.
 	Rollout   *int        `json:"rollout,omitempty"`
 	Withdrawn *Withdrawal `json:"withdrawn,omitempty"`
+}
+
+// Charts returns every chart that the release published: its packages, and then its umbrella.
+func (r Release) Charts() []Package {
+	if r.Umbrella == nil {
+		return r.Packages
+	}
+	return slices.Concat(r.Packages, []Package{*r.Umbrella})
 }
 
 // A Withdrawal says why a release must no longer be installed.

@@ -108,6 +108,8 @@ type Chart struct {
 	chart.Chart // its Path is that of the asset
 	Package     config.Package
 	SBOM        string // the path of its SPDX document, which is no asset
+	// Umbrella marks the generated chart, which comes last. Its Package is empty.
+	Umbrella bool
 }
 
 // Planned names what [Run] will build.

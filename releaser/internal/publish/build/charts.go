@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,8 +29,31 @@ func (r *run) packageChart(ctx context.Context, i int) (Chart, error) {
 	if err != nil {
 		return Chart{}, r.locate(at, err)
 	}
+	return r.addChart(at, "the chart of package "+pkg.Name, Chart{Chart: packaged, Package: pkg})
+}
+
+func (r *run) packageUmbrella(context.Context) error {
+	const at = "charts.umbrella"
+	if r.Config.Charts.Umbrella == "" {
+		return nil
+	}
+	var members []chart.Member
+	for _, c := range r.result.Charts {
+		members = append(members, chart.Member{Package: c.Package, Archive: c.Path})
+	}
+	packaged, err := r.Charts.Umbrella(r.Config.Charts.Umbrella, filepath.Join(r.Temp, "umbrella"), members, r.result.Vars)
+	if err != nil {
+		return r.locate(at, err)
+	}
+	umbrella, err := r.addChart(at, "the umbrella chart", Chart{Chart: packaged, Umbrella: true})
+	r.result.Charts = append(r.result.Charts, umbrella)
+	return err
+}
+
+// addChart makes a packaged chart an asset, and writes its SBOM.
+func (r *run) addChart(at, owner string, packaged Chart) (Chart, error) {
 	r.mu.Lock()
-	err = r.plan.names.claim(packaged.File, "the chart of package "+pkg.Name)
+	err := r.plan.names.claim(packaged.File, owner)
 	r.mu.Unlock()
 	if err != nil {
 		return Chart{}, r.locate(at, err)
@@ -39,9 +63,9 @@ func (r *run) packageChart(ctx context.Context, i int) (Chart, error) {
 		return Chart{}, err
 	}
 	packaged.Path = asset.Path
-	result := Chart{Chart: packaged, Package: pkg, SBOM: filepath.Join(r.Dist, "sboms", strings.TrimSuffix(packaged.File, ".tgz")+".spdx.json")}
+	packaged.SBOM = filepath.Join(r.Dist, "sboms", strings.TrimSuffix(packaged.File, ".tgz")+".spdx.json")
 	r.log("chart %s", packaged.File)
-	return result, r.writeChartSBOM(result)
+	return packaged, r.writeChartSBOM(packaged)
 }
 
 // preferPublished ships an unchanged chart as it was published, perhaps by
@@ -72,7 +96,8 @@ func (r *run) writeChartSBOM(c Chart) error {
 		subject.Dependencies = append(subject.Dependencies, sbom.Chart{Name: d.Name, Version: d.Version, Repository: d.Repository})
 	}
 	for _, img := range r.result.Images {
-		if namesImage(c.Package, r.result.Vars, img) {
+		names := func(pkg config.Package) bool { return namesImage(pkg, r.result.Vars, img) }
+		if names(c.Package) || c.Umbrella && slices.ContainsFunc(r.Config.Charts.Packages, names) {
 			subject.Images = append(subject.Images, sbom.Image{Repository: img.PullAs, Tag: img.Tag, Digest: img.Digest})
 		}
 	}

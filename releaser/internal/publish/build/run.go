@@ -38,7 +38,7 @@ func Run(ctx context.Context, req Request) (*Result, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(r.Temp)
-	for _, stage := range []job{r.runBeforeHooks, r.gather, r.assemble, r.packageCharts, r.runAfterHooks} {
+	for _, stage := range []job{r.runBeforeHooks, r.gather, r.assemble, r.packageCharts, r.packageUmbrella, r.runAfterHooks} {
 		if err := stage(ctx); err != nil {
 			return nil, err
 		}

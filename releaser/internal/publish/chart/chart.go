@@ -14,10 +14,7 @@ package chart
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 
 	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
@@ -75,19 +72,7 @@ func (p Packager) Package(ctx context.Context, source, outDir string, pkg config
 	if err != nil {
 		return Chart{}, err
 	}
-	archive, err := t.pack()
-	if err != nil {
-		return Chart{}, fmt.Errorf("packing %s: %w", t.dir, err)
-	}
-	c, err := describe(t.dir, archive)
-	if err != nil {
-		return Chart{}, err
-	}
-	c.Path = filepath.Join(outDir, c.File)
-	if err := os.MkdirAll(outDir, 0o755); err != nil {
-		return Chart{}, err
-	}
-	return c, os.WriteFile(c.Path, archive, 0o644)
+	return t.save(outDir)
 }
 
 // Check does what Package does short of downloading dependencies and writing the

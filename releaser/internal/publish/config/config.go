@@ -150,6 +150,8 @@ type Charts struct {
 	OCI      []string  `yaml:"oci"` // the chart's name is appended
 	Index    *Index    `yaml:"index"`
 	Packages []Package `yaml:"packages"` // after loading, each follows those that it needs
+	// Umbrella names a generated chart that holds every package, for plain Helm.
+	Umbrella string `yaml:"umbrella"`
 }
 
 // Index locates a classic Helm repository.
@@ -202,21 +204,29 @@ const (
 	ClusterNone     = "none"
 )
 
+// Previous, in a gate's upgradeFrom, stands for the release before the candidate.
+const Previous = "previous"
+
 // Gate says how a release is tested before anything is published.
 type Gate struct {
 	Cluster   string            `yaml:"cluster"`
+	Context   string            `yaml:"context"` // of the kubeconfig, for an existing cluster
 	Kind      Kind              `yaml:"kind"`
 	Values    map[string]Values `yaml:"values"`    // by package
 	Setup     []Command         `yaml:"setup"`     // on the new cluster, before the packages
 	HelmTests *bool             `yaml:"helmTests"` // never nil after loading
 	Timeout   Duration          `yaml:"timeout"`   // for each package
 	Suites    []Suite           `yaml:"suites"`
+	// UpgradeFrom lists the releases from which the upgrade is rehearsed: [Previous], or tags.
+	UpgradeFrom []string `yaml:"upgradeFrom"`
 }
 
 // Kind holds the settings of the gate's kind cluster.
 type Kind struct {
 	Config string `yaml:"config"`
 	Image  string `yaml:"image"`
+	// Images, in place of Image, repeats the gate on each.
+	Images []string `yaml:"images"`
 }
 
 // A Suite is one of the project's own tests.

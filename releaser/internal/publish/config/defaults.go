@@ -97,6 +97,9 @@ func (g *Gate) fillDefaults(hasCharts bool) {
 		g.Cluster = cmp.Or(g.Cluster, ClusterKind)
 	}
 	g.Cluster = cmp.Or(g.Cluster, ClusterNone)
+	if g.UpgradeFrom == nil {
+		g.UpgradeFrom = []string{Previous}
+	}
 	g.HelmTests = cmp.Or(g.HelmTests, new(true))
 	g.Timeout = cmp.Or(g.Timeout, Duration(5*time.Minute))
 	for i := range g.Suites {

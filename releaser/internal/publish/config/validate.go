@@ -104,6 +104,21 @@ func (c *checker) pages() {
 func (c *checker) gate(packages []string) {
 	c.oneOf("gate.cluster", "kind of cluster", c.Gate.Cluster, []string{ClusterKind, ClusterExisting, ClusterNone})
 	c.inside("gate.kind.config", c.Gate.Kind.Config)
+	distinct(c, "gate.kind.images", c.Gate.Kind.Images)
+	if c.Gate.Kind.Image != "" && len(c.Gate.Kind.Images) > 0 {
+		c.reject("gate.kind.images", "there is an image too\nList every node image under images.")
+	}
+	if c.Gate.Context != "" && c.Gate.Cluster != ClusterExisting {
+		c.reject("gate.context", "only an existing cluster has a context\nSet gate.cluster to existing, or remove this.")
+	}
+	distinct(c, "gate.upgradeFrom", c.Gate.UpgradeFrom)
+	if scheme, err := c.Scheme(); err == nil {
+		for i, tag := range c.Gate.UpgradeFrom {
+			if _, err := scheme.Parse(tag); err != nil && tag != Previous {
+				c.reject(item("gate.upgradeFrom", i), "%q is no tag of any channel\nWrite %s, or the tag of a release.", tag, Previous)
+			}
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Gate.Values)) {
 		c.oneOf("gate.values."+name, "package", name, packages)
 	}

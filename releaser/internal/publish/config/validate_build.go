@@ -122,6 +122,10 @@ func (c *checker) charts() []string {
 			c.webAddress("charts.index.url", index.URL)
 		}
 	}
+	if c.Charts.Umbrella != "" {
+		c.label("charts.umbrella", c.Charts.Umbrella)
+		c.required("charts.packages", len(c.Charts.Packages) > 0, "packages: [{name: core, path: charts/core}]")
+	}
 	packages := names(c, "charts.packages", c.Charts.Packages, func(p Package) string { return p.Name })
 	for i, pkg := range c.Charts.Packages {
 		at := item("charts.packages", i)
