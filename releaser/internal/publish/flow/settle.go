@@ -3,6 +3,7 @@ package flow
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -99,7 +100,7 @@ func Conflicts(findings []Finding) error {
 	return errors.Join(all...)
 }
 
-// An Outcome is what the looks of [Settle] last saw before any write that landed.
+// An Outcome is what the looks of [Settle] saw before any write.
 type Outcome []Finding
 
 // Written counts the things that had to be written.
@@ -113,20 +114,32 @@ const atOnce = 8
 // Settle makes each look and the write that it asks for. A retry starts from
 // the look, because a write whose reply was lost may have landed.
 func Settle(ctx context.Context, policy retry.Policy, looks ...Look) (Outcome, error) {
-	return each(ctx, looks, func(ctx context.Context, look Look) ([]Finding, error) {
-		var mended []Finding
+	return each(ctx, looks, func(ctx context.Context, look Look) ([]Finding, error) { return settle(ctx, policy, look) })
+}
+
+// settle grants new tries for as long as the old ones got something done, so
+// that a plan of a hundred uploads does not fail by one fault in every ten.
+func settle(ctx context.Context, policy retry.Policy, look Look) ([]Finding, error) {
+	var first Outcome
+	for least := math.MaxInt; ; {
+		progressed, passing := false, false
 		err := policy.Do(ctx, func() error {
 			plan, err := look(ctx)
-			if err != nil {
-				return err
+			if err == nil {
+				lacking := Outcome(plan.Findings).Written()
+				if least == math.MaxInt {
+					first, least = plan.Findings, lacking
+				}
+				progressed, least = progressed || lacking < least, min(least, lacking)
+				err = carryOut(ctx, plan, look)
 			}
-			if mended == nil || needsWrite(plan) {
-				mended = plan.Findings
-			}
-			return carryOut(ctx, plan, look)
+			passing = retry.IsTransient(err)
+			return err
 		})
-		return mended, err
-	})
+		if !passing || !progressed || ctx.Err() != nil {
+			return first, err
+		}
+	}
 }
 
 func needsWrite(plan Plan) bool { return slices.ContainsFunc(plan.Findings, Finding.NeedsWrite) }

@@ -1,0 +1,51 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+// A shelf should hold the names a to e. Its write adds one of them, and then fails with err.
+type shelf struct {
+	held, writes int
+	err          error
+}
+
+func (s *shelf) look(context.Context) (Plan, error) {
+	plan := Plan{Write: func(context.Context) error { s.held++; s.writes++; return s.err }}
+	for i, name := range "abcde" {
+		plan.Findings = append(plan.Findings, Presence("shelf", string(name), i < s.held))
+	}
+	return plan, nil
+}
+
+func TestTriesLastWhileThereIsProgress(t *testing.T) {
+	s := &shelf{err: retry.Transient(errors.New("reset"))}
+	if outcome, err := Settle(t.Context(), retry.Policy{Tries: 2}, s.look); err != nil || outcome.Written() != 5 || s.writes != 5 {
+		t.Errorf("got %v, %v after %d writes", outcome, err, s.writes)
+	}
+}
+
+func TestRefusedWriteCountsOnlyIfTheWorkIsStillUndone(t *testing.T) {
+	exists := errors.New("already exists")
+	for held, want := range map[int]error{4: nil, 0: exists} {
+		s := &shelf{held: held, err: exists}
+		if _, err := Settle(t.Context(), retry.Policy{Tries: 9}, s.look); !errors.Is(err, want) || s.writes != 1 {
+			t.Errorf("holding %d: got %v after %d writes", held, err, s.writes)
+		}
+	}
+}
+
+func TestOneConflictStopsEveryWrite(t *testing.T) {
+	_, err := Settle(t.Context(), retry.Policy{}, func(context.Context) (Plan, error) {
+		findings := []Finding{Presence("tag", "a", false), Compare("tag", "b", "old", "new", Different)}
+		return Plan{findings, func(context.Context) error { t.Error("it wrote"); return nil }}, nil
+	})
+	if fault.ExitStatus(err) != fault.ExitRefused {
+		t.Errorf("got %v", err)
+	}
+}
