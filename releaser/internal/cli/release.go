@@ -58,7 +58,7 @@ neither rehearses the next tag on the work tree.`,
 	set.BoolVar(&flags.dryRun, "dry-run", false, "keep every write on this machine; needs no credential")
 	set.BoolVar(&flags.offline, "offline", false, "in a dry run, do not read the real pages branch and website")
 	set.StringVar(&flags.until, "until", "", "stop after this `STEP`, which must be seal, so that a person can approve")
-	set.StringSliceVar(&flags.skipGate, "skip-gate", nil, "do not run this `SUITE`, or the built-in install or helm-tests; the record says so")
+	set.StringSliceVar(&flags.skipGate, "skip-gate", nil, "do not run this `SUITE`, or the built-in install, helm-tests or upgrade; the record says so")
 	set.StringVar(&flags.reason, "reason", "", "the `TEXT` that says why a suite is skipped")
 	set.StringVar(&flags.dist, "dist", "", "the `FOLDER` for what is built (default: dist at the repository's root)")
 	markFlags(command, &flags.marks)
@@ -117,6 +117,9 @@ func (a *app) release(ctx context.Context, tag string, flags releaseFlags) error
 	done()
 	if err != nil {
 		return err
+	}
+	if result.State == release.Withdrawn {
+		return a.print(result, result.Tag+" was withdrawn; nothing to do.\n")
 	}
 	return a.print(result, headline(result)+"\n\n"+summary(p.cfg, result).String())
 }
@@ -177,8 +180,6 @@ func (a *app) rehearse(ctx context.Context, p *project, w release.World, req rel
 
 func headline(result *release.Result) string {
 	switch {
-	case result.State == release.Withdrawn:
-		return result.Tag + " was withdrawn; nothing to do."
 	case result.State == release.Sealed:
 		return fmt.Sprintf("Sealed %s. To ship it, run `slipway release %[1]s`, which will leave:", result.Tag)
 	case !result.Changed:

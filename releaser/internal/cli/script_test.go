@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/git/gittest"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
+	"github.com/slipway/slipway/releaser/internal/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"slipway": func() { os.Exit(Main("test")) }})
+}
+
+// TestScripts runs the program as users do. Each script starts in an empty
+// repository, $WORK/repo, whose origin is acme/gull on a sandbox of its own.
+func TestScripts(t *testing.T) {
+	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	private, public, keyErr := sign.GenerateKeyPair("a password of some length")
+	if err := errors.Join(err, keyErr); err != nil {
+		t.Fatal(err)
+	}
+	signer := gittest.SSHSigner(t)
+	testscript.Run(t, testscript.Params{
+		Dir:                 "../../../testdata/scripts",
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(append(env.Vars, gittest.Env(t)[1:]...), "GOCACHE="+strings.TrimSpace(string(goCache)), "GOPROXY=off", "GOTOOLCHAIN=local",
+				"COSIGN_PRIVATE_KEY="+string(private), "COSIGN_PASSWORD=a password of some length", "SLIPWAY_TAG_KEY="+signer.Private)
+			return setUpScript(t, env, signer.Entry, public)
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "forge": forge, "push": push, "expand": expand},
+	})
+}
+
+func setUpScript(t *testing.T, env *testscript.Env, signers string, publicKey []byte) error {
+	box, err := sandbox.Start(sandbox.Options{Dir: t.TempDir(), Env: gittest.Env(t)})
+	if err != nil {
+		return err
+	}
+	env.Defer(func() { _ = box.Close() })
+	env.Values["sandbox"] = box
+	origin, originErr := box.GitHub.CreateRepo("acme/gull")
+	website, websiteErr := box.GitHub.CreateRepo("acme/website")
+	env.Cd = filepath.Join(env.WorkDir, "repo")
+	if err := errors.Join(originErr, websiteErr, os.MkdirAll(env.Cd, 0o755)); err != nil {
+		return err
+	}
+	repo := gittest.At(t, env.Cd)
+	repo.Git("init", "--quiet")
+	repo.Git("remote", "add", "origin", box.GitHub.RepoURL("acme/gull"))
+	repo.Git("remote", "set-url", "--push", "origin", origin)
+	repo.Write(map[string]string{config.DefaultSigners: signers})
+	site := gittest.New(t)
+	site.Commit("Add the site", map[string]string{"install.sh": "VERSION=v0.0.1\r\n"})
+	site.Push(website)
+	env.Vars = append(env.Vars, "GITHUB_SERVER_URL="+box.GitHub.URL, "GITHUB_TOKEN="+box.Token, "ORIGIN="+origin,
+		"REGISTRY="+box.Registry.Host, "SITE="+box.GitHub.PagesURL("acme/gull", "gh-pages"))
+	return os.WriteFile(filepath.Join(env.WorkDir, "cosign.pub"), publicKey, 0o644)
+}
+
+// status N PROGRAM ARGS... is exec for a program that must exit with status N.
+func status(ts *testscript.TestScript, _ bool, args []string) {
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
+		ts.Fatalf("got %v, want exit status %s", err, args[0])
+	}
+}
+
+// push MESSAGE commits everything and pushes the branch.
+func push(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(ts.Exec("git", "add", "--all"))
+	ts.Check(ts.Exec("git", "commit", "--quiet", "--allow-empty", "--message", args[0]))
+	ts.Check(ts.Exec("git", "push", "--quiet", "origin", "HEAD"))
+}
+
+// expand FILE replaces each ${NAME} in a file.
+func expand(ts *testscript.TestScript, _ bool, args []string) {
+	text := regexp.MustCompile(`\$\{\w+\}`).ReplaceAllStringFunc(ts.ReadFile(args[0]), func(name string) string { return os.Expand(name, ts.Getenv) })
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(text), 0o644))
+}
+
+// forge writes prints the writes since it was last called; forge release TAG
+// prints a release's body and assets; forge fail KEY fails a write for good.
+func forge(ts *testscript.TestScript, _ bool, args []string) {
+	box := ts.Value("sandbox").(*sandbox.Sandbox)
+	switch args[0] {
+	case "writes":
+		fmt.Fprint(ts.Stdout(), strings.Join(box.Writes(), "\n"))
+		box.ClearJournal()
+	case "release":
+		published, _ := box.GitHub.Release("acme/gull", args[1])
+		fmt.Fprintln(ts.Stdout(), published.Body)
+		for _, asset := range published.Assets {
+			fmt.Fprintln(ts.Stdout(), asset.Name)
+		}
+	case "fail":
+		box.Intercept(sandbox.Once(args[1], sandbox.Fault{Kind: sandbox.Fail, Status: http.StatusBadRequest}))
+	default:
+		ts.Fatalf("unknown: forge %s", args[0])
+	}
+}
