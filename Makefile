@@ -6,7 +6,7 @@ TAGS := $(if $(SLIPWAY_CORPUS),corpus)
 CONCURRENT := ./releaser/internal/publish/flow ./releaser/internal/sandbox/... ./releaser/internal/httpx \
 	./releaser/internal/oci ./releaser/internal/publish/git ./releaser/internal/publish/github
 
-.PHONY: build demo test race lint e2e
+.PHONY: build demo test race lint e2e docs
 
 build:
 	go build -o bin/ ./releaser/cmd/...
@@ -24,5 +24,12 @@ lint:
 	go mod tidy -diff
 	golangci-lint run
 
+# Only the tests in files with the e2e tag; `make test` has the others.
+E2E_FILES = $(shell grep -rl --include '*_test.go' '^//go:build e2e' ./releaser ./tools)
+E2E_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(E2E_FILES) | paste -sd '|' -)
+
 e2e:
-	tools/testbed/run.sh go test -tags e2e -timeout 30m -count 1 ./...
+	tools/testbed/run.sh go test -tags e2e -timeout 40m -count 1 -run '^($(E2E_TESTS))$$' $(sort $(dir $(E2E_FILES)))
+
+docs:
+	go test ./releaser/internal/cli -run CommandReference -update

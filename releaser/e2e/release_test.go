@@ -130,3 +130,10 @@ func TestCrashingPodLeavesNothing(t *testing.T) {
 		t.Errorf("the clusters %q were left", clusters)
 	}
 }
+
+func TestDemoNeedsNothing(t *testing.T) {
+	cmd := testbed.Command(t, filepath.Join(binDir, "slipway"), "demo", "tour")
+	cmd.Dir = t.TempDir()
+	contains(t, testbed.Output(t, cmd), "Rehearsed v1.0.0", "ghcr.io/acme/tern-dashboard:v1.0.0@sha256:")
+	contains(t, read(t, filepath.Join(cmd.Dir, "tour/tern/dist/website.diff")), "+TERN_VERSION=v1.0.0")
+}
