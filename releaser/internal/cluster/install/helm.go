@@ -1,15 +1,19 @@
 package install
 
 import (
-	"cmp"
 	"context"
+	"io"
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/kube"
+	"helm.sh/helm/v3/pkg/storage"
+	"helm.sh/helm/v3/pkg/storage/driver"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
@@ -18,26 +22,25 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/health"
 )
 
-// requestTimeout bounds each of Helm's own requests, which no context reaches.
-const requestTimeout = time.Minute
+// pollInterval is the pause between two looks at something that takes a moment.
+const pollInterval = 200 * time.Millisecond
 
-// newHelm sets Helm up for one operation, whose waits end with ctx.
-func newHelm(ctx context.Context, config *rest.Config, namespace string, checker health.Checker) (*action.Configuration, *waiter, error) {
-	config = rest.CopyConfig(config)
-	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
-	client, err := discovery.NewDiscoveryClientForConfig(config)
-	if err != nil {
-		return nil, nil, err
-	}
-	access := clusterAccess{config, namespace, memory.NewMemCacheClient(client)}
-	helm := new(action.Configuration)
-	if err := helm.Init(access, namespace, "secret", func(string, ...any) {}); err != nil {
-		return nil, nil, err
-	}
-	waits := &waiter{Client: kube.New(access), ctx: ctx, checker: checker}
-	waits.Namespace = namespace
-	helm.KubeClient = waits
-	return helm, waits, nil
+// helm sets Helm up for one action, whose waits end with ctx.
+func (c *cluster) helm(ctx context.Context, namespace string) (*action.Configuration, *waiter) {
+	access := clusterAccess{c.config, namespace, c.discovery}
+	waits := &waiter{Client: kube.New(access), ctx: ctx, checker: c.checker()}
+	return &action.Configuration{
+		RESTClientGetter: access,
+		KubeClient:       waits,
+		Releases:         c.releases(namespace),
+		Log:              func(string, ...any) {},
+		HookOutputFunc:   func(_, _, _ string) io.Writer { return io.Discard },
+	}, waits
+}
+
+// releases returns Helm's records in a namespace, or in all if it is empty.
+func (c *cluster) releases(namespace string) *storage.Storage {
+	return storage.Init(driver.NewSecrets(c.client.CoreV1().Secrets(namespace)))
 }
 
 // A waiter is Helm's client with its waiting replaced. Helm's interface has no
@@ -58,6 +61,27 @@ func (w *waiter) Wait(resources kube.ResourceList, _ time.Duration) error {
 func (w *waiter) WatchUntilReady(resources kube.ResourceList, _ time.Duration) error {
 	w.err = w.checker.Finished(w.ctx, objects(resources))
 	return w.err
+}
+
+func (w *waiter) WaitForDelete(resources kube.ResourceList, _ time.Duration) error {
+	for i, r := range resources {
+		err := wait.PollUntilContextCancel(w.ctx, pollInterval, true, func(context.Context) (bool, error) {
+			_, err := resource.NewHelper(r.Client, r.Mapping).Get(r.Namespace, r.Name)
+			return apierrors.IsNotFound(err), nil
+		})
+		if err != nil {
+			return &health.Failure{Object: objects(resources)[i], Reason: "it was deleted, but has not gone; look at its finalizers"}
+		}
+	}
+	return nil
+}
+
+// explain returns the failed wait behind one of Helm's errors, which flatten it to text.
+func (w *waiter) explain(err error) error {
+	if err != nil && w.err != nil {
+		return w.err
+	}
+	return err
 }
 
 func objects(resources kube.ResourceList) []health.Object {

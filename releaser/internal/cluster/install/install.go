@@ -1,137 +1,134 @@
-// Package install puts a product's packages on a cluster, each as an ordinary
-// Helm release that the helm program can list and change.
+// Package install is the one engine that installs, upgrades and rolls back a
+// product's packages. The command line, the release gate and the operator all
+// use [Product]. Each package is an ordinary Helm release.
 //
-// Helm renders, applies and records. Every wait is handed to package health
-// instead, also those for hooks and tests, so each can be cancelled and ends
-// early on a crash loop. Nothing here reads the environment or a kubeconfig.
+// An operation looks at the feed, the state and Helm's records, plans steps
+// with pure functions, and checks them against the API server. Only then does
+// it write: first a journal, then the packages. A step ends with every package
+// at its release, or with every package back where it was. After an
+// interruption, a run that plans the same step goes on, and any other undoes it.
+//
+// Helm renders, applies and records. Its client is replaced so that every wait
+// goes to package health, CRDs only move forward, and volumes stay. Nothing here
+// reads the environment or a kubeconfig. docs/engine.md has the details.
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	"helm.sh/helm/v3/pkg/action"
-	"helm.sh/helm/v3/pkg/chart/loader"
-	"helm.sh/helm/v3/pkg/release"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-
+	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/health"
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
+	"github.com/slipway/slipway/releaser/internal/fault"
 )
 
-// ErrLibrary is wrapped by the error for a chart that exists only for others to depend on.
-var ErrLibrary = errors.New("a library chart cannot be installed")
-
-// A Release is a chart under the name that it has in a cluster.
-type Release struct {
-	// Name defaults to the chart's name.
-	Name      string
-	Namespace string
-	// Archive is the path of the packaged chart.
-	Archive string
-	// Values override the chart's own.
-	Values map[string]any
-}
-
-// An Engine works on one cluster. Errors that are the judgement of package
-// health are of type [*health.Failure].
-type Engine struct {
-	Config *rest.Config
-	// Timeout bounds one call, with all of its hooks and waits.
-	Timeout time.Duration
-	// Notify, if set, hears what is being waited for.
-	Notify func(string)
-}
-
-// Install makes r's namespace if need be, installs r and waits until it is
-// healthy. It returns r with its name filled in. A release that fails is left
-// as it is, for the caller to inspect.
-func (e Engine) Install(ctx context.Context, r Release) (Release, error) {
-	chart, err := loader.LoadFile(r.Archive)
-	if err != nil {
-		return r, fmt.Errorf("loading %s: %w", r.Archive, err)
-	}
-	if r.Name == "" {
-		r.Name = chart.Name()
-	}
-	if chart.Metadata.Type == "library" {
-		return r, fmt.Errorf("%s: %w", chart.Name(), ErrLibrary)
-	}
-	return r, e.withHelm(ctx, r.Namespace, func(ctx context.Context, helm *action.Configuration, client kubernetes.Interface) error {
-		if err := ensureNamespace(ctx, client, r.Namespace); err != nil {
-			return fmt.Errorf("making namespace %s: %w", r.Namespace, err)
+// Install installs packages, adds them at the installed release, or changes
+// the settings of installed ones. It adopts what Helm has installed.
+func (p Product) Install(ctx context.Context, o InstallOptions) (Result, error) {
+	return p.operate(ctx, func(ctx context.Context, s *session) error {
+		if err := s.prepare(ctx, o.Channel, o.Version != "", wishes{common: o.Common, byName: o.Settings}); err != nil {
+			return err
 		}
-		install := action.NewInstall(helm)
-		install.ReleaseName, install.Namespace = r.Name, r.Namespace
-		install.Wait, install.Timeout = true, e.Timeout
-		// RunWithContext would return on cancellation and leave Helm writing in the background.
-		_, err := install.Run(chart, r.Values)
-		return err
+		return s.carryOut(ctx, "install", func() ([]step, error) {
+			planned, err := s.planInstall(ctx, o)
+			return []step{planned}, err
+		})
 	})
 }
 
-// Test runs the Helm tests of an installed release and returns how many it has.
-func (e Engine) Test(ctx context.Context, r Release) (tests int, err error) {
-	err = e.withHelm(ctx, r.Namespace, func(_ context.Context, helm *action.Configuration, _ kubernetes.Interface) error {
-		test := action.NewReleaseTesting(helm)
-		test.Namespace, test.Timeout = r.Namespace, e.Timeout
-		tested, err := test.Run(r.Name)
-		if tested != nil {
-			tests = countTests(tested)
+func (s *session) planInstall(ctx context.Context, o InstallOptions) (step, error) {
+	r, err := s.releaseToInstall(o)
+	if err != nil {
+		return step{}, err
+	}
+	names, err := selection(r, o)
+	if err != nil {
+		return step{}, err
+	}
+	planned, err := planRelease(s.world, r, names, s.wish)
+	if err == nil {
+		planned, err = s.fetch(ctx, planned)
+	}
+	if err != nil {
+		return step{}, err
+	}
+	if err := s.fitsCluster(planned); err != nil {
+		return step{}, err
+	}
+	if len(o.Packages) > 0 && !o.All && !o.WithNeeds {
+		if planned, err = s.leaveNeeds(ctx, planned, names); err != nil {
+			return step{}, err
 		}
-		return err
-	})
-	return tests, err
+	}
+	return planned, s.checkWishes([]step{planned})
 }
 
-// countTests leaves out what only supports a test, such as its ConfigMap.
-func countTests(r *release.Release) (n int) {
-	for _, hook := range r.Hooks {
-		if slices.Contains(hook.Events, release.HookTest) && (hook.Kind == "Pod" || hook.Kind == "Job") {
-			n++
+// releaseToInstall returns the installed release, or else the one asked for.
+func (s *session) releaseToInstall(o InstallOptions) (*feed.Release, error) {
+	if len(s.world) == 0 {
+		path, err := source.Path(s.feed, s.channel.name, feed.Move{To: o.Version, Kubernetes: s.kubernetes})
+		if err != nil {
+			return nil, err
+		}
+		return &path[0], nil
+	}
+	at := s.world.lowest()
+	r := s.channel.Find(at.Tag)
+	switch {
+	case o.Version != "" && !isNamed(at, o.Version):
+		return nil, fault.Refused("%s is installed at %s, not %s\nChange its release with slipway upgrade or slipway rollback.", s.Name, at.Tag, o.Version)
+	case r == nil:
+		return nil, fault.Refused("%s is installed at %s, which channel %s of the feed does not describe\nRun slipway upgrade first.", s.Name, at.Tag, s.channel.name)
+	case r.Withdrawn != nil:
+		s.voice.warnf("the installed release, %s, is withdrawn: %s", r.Tag, r.Withdrawn.Reason)
+	}
+	for _, name := range s.world.names() {
+		if have := s.world[name]; have.Version != cmp.Or(findPackage(r, name), &feed.Package{}).Version {
+			return nil, fault.Refused("package %s has chart version %s, which is not that of %s\nRun slipway upgrade first, to bring the packages to one release.", name, have.Version, r.Tag)
 		}
 	}
-	return n
+	return r, nil
 }
 
-func (e Engine) withHelm(ctx context.Context, namespace string, work func(context.Context, *action.Configuration, kubernetes.Interface) error) error {
-	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
-	defer cancel()
-	client, err := kubernetes.NewForConfig(e.Config)
-	if err != nil {
-		return err
+// fitsCluster applies the Kubernetes ranges of the packages that are new. A
+// withdrawn release fails it too: what runs may be set, but nothing is added.
+func (s *session) fitsCluster(planned step) error {
+	move := feed.Move{To: planned.id.Tag, Kubernetes: s.kubernetes}
+	for _, c := range planned.changes {
+		if c.action == ActionInstall {
+			move.Packages = append(move.Packages, c.name)
+		}
 	}
-	helm, waits, err := newHelm(ctx, e.Config, namespace, health.Checker{Client: client, Notify: e.Notify})
-	if err != nil {
-		return err
+	if move.Packages == nil {
+		return nil
 	}
-	err = work(ctx, helm, client)
-	if err != nil && waits.err != nil {
-		return waits.err // Helm flattens it to text
-	}
+	_, err := source.Path(s.feed, s.channel.name, move)
 	return err
 }
 
-// ensureNamespace also waits for the default service account, without which a
-// chart's bare Pods are rejected.
-func ensureNamespace(ctx context.Context, client kubernetes.Interface, name string) error {
-	// The label is the one that `helm install --create-namespace` sets.
-	namespace := corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}}}
-	_, err := client.CoreV1().Namespaces().Create(ctx, &namespace, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return err
+// leaveNeeds takes the packages that were not named out of a step, if they are installed and healthy.
+func (s *session) leaveNeeds(ctx context.Context, planned step, names []string) (step, error) {
+	var named []change
+	for _, c := range planned.changes {
+		if slices.Contains(names, c.name) {
+			named = append(named, c)
+			continue
+		}
+		if c.action == ActionInstall {
+			return step{}, fault.Refused("package %s is needed, but %w\nInstall it first, or name it too.", c.name, ErrNotInstalled)
+		}
+		err := s.look(ctx, s.running[c.name])
+		if _, unhealthy := errors.AsType[*health.Failure](err); unhealthy {
+			return step{}, fault.Refused("package %s is needed, but not healthy: %w\nMend it first.", c.name, err)
+		}
+		if err != nil {
+			return step{}, fmt.Errorf("checking package %s: %w", c.name, err)
+		}
 	}
-	var missing error
-	err = wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		_, missing = client.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
-		return missing == nil, nil
-	})
-	return errors.Join(err, missing)
+	planned.changes = named
+	return planned, nil
 }

@@ -1,0 +1,224 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v3/pkg/kube"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/slipway/slipway/releaser/internal/cluster/health"
+	"github.com/slipway/slipway/releaser/internal/cluster/manifest"
+)
+
+// An applier is Helm's client under the engine's rules: CRDs only move
+// forward, and nothing precious is deleted.
+type applier struct {
+	*waiter
+	crds crdWriter
+	// undoing makes Helm record a rollback as done even if it is not healthy, for the
+	// objects are back either way. The verdict is then in unhealthy.
+	undoing   bool
+	unhealthy error
+	// deleteVolumes lets an uninstall delete them.
+	deleteVolumes bool
+	spared        kube.ResourceList
+}
+
+// precious reports whether deleting o would delete data. A namespace may hold volumes, and the state.
+func precious(o manifest.Object) bool { return manifest.IsCRD(o) || isVolume(o) || isNamespace(o) }
+
+func isVolume(o manifest.Object) bool {
+	return manifest.Kind(o) == "PersistentVolumeClaim" || manifest.Kind(o) == "PersistentVolume"
+}
+
+func object(info *resource.Info) manifest.Object { return info.Object.(manifest.Object) }
+
+func except(resources kube.ResourceList, reject func(manifest.Object) bool) kube.ResourceList {
+	return resources.Filter(func(info *resource.Info) bool { return !reject(object(info)) })
+}
+
+// Build never validates, which the API server has done. Helm asks for no
+// validation when it reads an old manifest, and then an object in a version
+// that is no longer served is read in one that is.
+func (a *applier) Build(reader io.Reader, validate bool) (kube.ResourceList, error) {
+	text, err := io.ReadAll(reader)
+	if err != nil {
+		return nil, err
+	}
+	resources, err := a.Client.Build(strings.NewReader(string(text)), false)
+	if err == nil || validate {
+		return resources, err
+	}
+	served, err := a.inServedVersions(string(text))
+	if err != nil {
+		return nil, err
+	}
+	return a.Client.Build(strings.NewReader(served), false)
+}
+
+func (a *applier) inServedVersions(text string) (string, error) {
+	objects, err := manifest.Parse(text)
+	if err != nil {
+		return "", err
+	}
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(a.crds.discovery)
+	var served []manifest.Object
+	for _, o := range objects {
+		kind := o.GroupVersionKind()
+		mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
+		if meta.IsNoMatchError(err) {
+			mapping, err = mapper.RESTMapping(kind.GroupKind())
+		}
+		if meta.IsNoMatchError(err) {
+			a.crds.voice.warnf("the cluster no longer has the kind of %s, so it is passed over", manifest.Name(o))
+			continue
+		}
+		if err != nil {
+			return "", err
+		}
+		o.SetGroupVersionKind(mapping.GroupVersionKind)
+		served = append(served, o)
+	}
+	return manifest.Format(served...)
+}
+
+// Create replaces a hook that an interrupted or failed run left behind, which Helm would stumble over for good.
+func (a *applier) Create(resources kube.ResourceList) (*kube.Result, error) {
+	result, err := a.Client.Create(resources)
+	notHook := func(info *resource.Info) bool {
+		return object(info).GetAnnotations()["helm.sh/hook"] == "" || precious(object(info))
+	}
+	if !apierrors.IsAlreadyExists(err) || slices.ContainsFunc(resources, notHook) {
+		return result, err
+	}
+	if _, errs := a.Delete(resources); len(errs) > 0 {
+		return nil, errors.Join(errs...)
+	}
+	if err := a.WaitForDelete(resources, 0); err != nil {
+		return nil, err
+	}
+	return a.Client.Create(resources)
+}
+
+func (a *applier) Update(original, target kube.ResourceList, force bool) (*kube.Result, error) {
+	// They were written before Helm began, but from another rendering, whose certificates differ.
+	var crds rendering
+	for _, info := range target {
+		crds.objects = append(crds.objects, object(info))
+	}
+	if _, err := a.crds.write(a.ctx, crds); err != nil {
+		return &kube.Result{}, err
+	}
+	target = except(target, manifest.IsCRD)
+	var originals kube.ResourceList
+	for _, info := range original {
+		wanted := target.Get(info)
+		switch {
+		case wanted == nil && precious(object(info)):
+		case wanted != nil && a.crds.Backward && isVolume(object(info)):
+			originals.Append(wanted) // an empty patch, since a volume cannot shrink
+		default:
+			originals.Append(info)
+		}
+	}
+	if a.crds.Backward {
+		if err := keepLiveVolumes(target); err != nil {
+			return &kube.Result{}, err
+		}
+	}
+	return a.Client.Update(originals, target, force)
+}
+
+// keepLiveVolumes replaces each volume that exists by what it is now.
+func keepLiveVolumes(resources kube.ResourceList) error {
+	for _, info := range resources {
+		if isVolume(object(info)) {
+			if err := info.Get(); err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Delete is how Helm removes hooks.
+func (a *applier) Delete(resources kube.ResourceList) (*kube.Result, []error) {
+	if len(resources) == 0 {
+		return &kube.Result{}, nil
+	}
+	return a.Client.Delete(resources)
+}
+
+// DeleteWithPropagationPolicy is how Helm uninstalls.
+func (a *applier) DeleteWithPropagationPolicy(resources kube.ResourceList, _ metav1.DeletionPropagation) (*kube.Result, []error) {
+	doomed := except(resources, func(o manifest.Object) bool { return precious(o) && (!a.deleteVolumes || !isVolume(o)) })
+	a.spared = resources.Difference(doomed)
+	return a.Delete(doomed)
+}
+
+func (a *applier) WaitForDelete(resources kube.ResourceList, timeout time.Duration) error {
+	return a.waiter.WaitForDelete(resources.Difference(a.spared), timeout)
+}
+
+func (a *applier) Wait(resources kube.ResourceList, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(a.ctx, timeout)
+	defer cancel()
+	list := objects(resources)
+	for _, o := range list {
+		if o.GroupKind.String() == "StatefulSet.apps" {
+			if err := a.unstick(ctx, o); err != nil && ctx.Err() == nil {
+				return fmt.Errorf("%s: %w", o, err)
+			}
+		}
+	}
+	a.err = a.checker.Ready(ctx, list)
+	if _, failed := errors.AsType[*health.Failure](a.err); failed && a.undoing {
+		a.unhealthy, a.err = a.err, nil
+	}
+	return a.err
+}
+
+// unstick deletes the pods of a StatefulSet that are neither ready nor of its
+// latest or last good revision. Kubernetes waits for them for ever, even after a rollback.
+func (a *applier) unstick(ctx context.Context, o health.Object) error {
+	client := a.checker.Client
+	var set *appsv1.StatefulSet
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (_ bool, err error) {
+		set, err = client.AppsV1().StatefulSets(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+		return err == nil && set.Status.ObservedGeneration >= set.Generation, nil
+	})
+	if err != nil || set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+		return err
+	}
+	pods, err := client.CoreV1().Pods(o.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)})
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		revision := pod.Labels[appsv1.StatefulSetRevisionLabel]
+		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+		good := revision == set.Status.UpdateRevision || revision == set.Status.CurrentRevision && !a.crds.Backward
+		if metav1.IsControlledBy(&pod, set) && !ready && !good {
+			err := client.CoreV1().Pods(o.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package values decides what Helm is given as a release's values.
+//
+// That is the user's overrides, over the chart's values-ha.yaml if they asked
+// for it. The chart's defaults are never among them, so a new chart's defaults
+// take effect. A null is a value: Helm takes it to delete a default. No
+// function changes its arguments.
+package values
+
+import (
+	"bytes"
+	"encoding/json"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Merge returns the layers as one, the later over the earlier. Maps are merged
+// and all else is replaced. The result shares nothing with the layers.
+func Merge(layers ...map[string]any) map[string]any {
+	merged := map[string]any{}
+	for _, layer := range layers {
+		for key, value := range layer {
+			below, _ := merged[key].(map[string]any)
+			if above, ok := value.(map[string]any); ok {
+				merged[key] = Merge(below, above)
+			} else {
+				merged[key] = clone(value)
+			}
+		}
+	}
+	return merged
+}
+
+func clone(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		return Merge(value)
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = clone(item)
+		}
+		return list
+	}
+	return value
+}
+
+// Normalize returns values as they will be after a trip through the state:
+// with JSON's types, and whole numbers as int64. A template then prints
+// 1000000 on every upgrade, and never 1e+06.
+func Normalize(values map[string]any) (map[string]any, error) {
+	data, err := json.Marshal(values)
+	if err != nil {
+		return nil, err
+	}
+	var normal map[string]any
+	return normal, kjson.Unmarshal(data, &normal)
+}
+
+// Equal compares values as JSON. No values equal an empty map.
+func Equal(a, b map[string]any) bool { return len(a)+len(b) == 0 || same(a, b) }
+
+func same(a, b any) bool {
+	x, errX := json.Marshal(a)
+	y, errY := json.Marshal(b)
+	return errX == nil && errY == nil && bytes.Equal(x, y)
+}
+
+// Separate takes apart the values that Helm has recorded, which a user may have
+// changed with helm. It returns the overrides, and whether they lie over ha.
+//
+// If a key of ha is missing, the user has dropped that file, and everything is
+// an override. Otherwise the overrides are what differs from ha, and what is
+// among the known overrides, though it happens to equal ha.
+func Separate(recorded, ha, known map[string]any) (overrides map[string]any, isHA bool) {
+	if !covers(recorded, ha) {
+		return Merge(recorded), false
+	}
+	return subtract(recorded, ha, known), true
+}
+
+func covers(recorded, ha map[string]any) bool {
+	for key, want := range ha {
+		have, found := recorded[key]
+		haveMap, bothMaps := have.(map[string]any)
+		wantMap, _ := want.(map[string]any)
+		if !found || bothMaps && !covers(haveMap, wantMap) {
+			return false
+		}
+	}
+	return true
+}
+
+func subtract(recorded, ha, known map[string]any) map[string]any {
+	rest := map[string]any{}
+	for key, value := range recorded {
+		base, inHA := ha[key]
+		_, chosen := known[key]
+		inner, isMap := value.(map[string]any)
+		baseMap, baseIsMap := base.(map[string]any)
+		if isMap && baseIsMap {
+			knownMap, _ := known[key].(map[string]any)
+			if inner = subtract(inner, baseMap, knownMap); len(inner) > 0 {
+				rest[key] = inner
+			}
+		} else if !inHA || chosen || !same(value, base) {
+			rest[key] = clone(value)
+		}
+	}
+	return rest
+}
