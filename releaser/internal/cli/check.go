@@ -32,6 +32,7 @@ It reads the work tree as the next release of each channel would, and builds not
 			if err != nil {
 				return err
 			}
+			a.warnOfMissingSigners(p)
 			if err := errors.Join(a.checkSource(command.Context(), p), p.checkFiles()); err != nil {
 				return err
 			}
@@ -64,30 +65,38 @@ func (a *app) checkSource(ctx context.Context, p *project) error {
 
 // checkFiles reads the files that the configuration names and no build does.
 func (p *project) checkFiles() error {
-	inTree := func(name string) string {
-		if filepath.IsAbs(name) {
-			return name
-		}
-		return filepath.Join(p.checkout.Root, name)
-	}
-	signers, err := textfile.ReadFile(inTree(p.cfg.Tags.Signers), tag.MaxSignersSize)
+	signers, err := textfile.ReadFile(p.inTree(p.cfg.Tags.Signers), tag.MaxSignersSize)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		_, err = tag.NewPolicy(p.cfg, signers)
 	}
 	found := []error{err}
 	for _, named := range [][2]string{{"notes.file", p.cfg.Notes.File}, {"gate.kind.config", p.cfg.Gate.Kind.Config}} {
-		if _, err := os.Stat(inTree(named[1])); err != nil {
+		if _, err := os.Stat(p.inTree(named[1])); err != nil {
 			found = append(found, p.cfg.Errorf(named[0], "there is no %s\nWrite a path relative to the repository's root.", named[1]))
 		}
 	}
 	for i, trusted := range p.cfg.Sign.Trusted {
 		_, err := feed.ParseKeys([]byte(trusted.Key))
 		if !trusted.Inline() {
-			_, err = readPublicKeys(inTree(trusted.Key))
+			_, err = readPublicKeys(p.inTree(trusted.Key))
 		}
 		if err != nil {
 			found = append(found, p.cfg.Errorf(fmt.Sprintf("sign.trusted[%d].key", i), "%w\nGive the content or the path of a cosign.pub.", err))
 		}
 	}
 	return errors.Join(found...)
+}
+
+func (p *project) inTree(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(p.checkout.Root, name)
+}
+
+// warnOfMissingSigners is no error, so that a project can try a release before it has keys.
+func (a *app) warnOfMissingSigners(p *project) {
+	if _, err := os.Stat(p.inTree(p.cfg.Tags.Signers)); err != nil && !p.cfg.Tags.AllowUnsigned {
+		a.warnf("there is no %s; a real release needs it to list the keys that may sign tags", p.cfg.Tags.Signers)
+	}
 }

@@ -149,6 +149,9 @@ func (a *app) defaultTag(ctx context.Context, p *project, dryRun bool) (string, 
 			return "", err
 		} else if dirty || len(onHead) == 0 {
 			next, err := p.next(ctx, version.NextOptions{Date: time.Now().UTC()})
+			if len(onHead) > 0 {
+				a.notef("The work tree differs from %s, so this rehearses the next tag. Name %[1]s to rehearse that.", onHead[0])
+			}
 			return next.Name, err
 		}
 	}
@@ -165,6 +168,7 @@ func (a *app) rehearse(ctx context.Context, p *project, w release.World, req rel
 	if _, err := p.parseTag(req.Tag); err != nil {
 		return err
 	}
+	a.warnOfMissingSigners(p)
 	done := a.watch(&req)
 	report, err := rehearsal.Run(ctx, w, req, rehearsal.Options{Config: p.cfg, Offline: offline})
 	done()

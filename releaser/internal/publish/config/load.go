@@ -6,6 +6,7 @@ import (
 	"io"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,14 +50,28 @@ func Parse(file string, data []byte, repository string) (*Config, error) {
 	return c, nil
 }
 
-// WithTrust returns c with the settings that decide what may be released taken
-// from trusted. Channels go whole: a tag could otherwise bring a grammar that
-// moves it to a channel with no branch rule. So do the keys: an old tag is
-// finished with today's.
-func (c *Config) WithTrust(trusted *Config) *Config {
+// Under returns c, a tagged commit's configuration, with what is not one tag's
+// to decide taken from current, the default branch's.
+//
+// That is who may release: channels go whole, since a tag could otherwise bring
+// a grammar that moves it to a channel with no branch rule. And it is what all
+// releases share: an old tag must not take the keys, the pages, the pointers or
+// the website back to how they were set up in its day.
+func (c *Config) Under(current *Config) *Config {
 	merged := *c
-	merged.Channels, merged.Tags = trusted.Channels, trusted.Tags
-	merged.Sign, merged.Feed.Keys = trusted.Sign, trusted.Feed.Keys
+	merged.Channels, merged.Tags = current.Channels, current.Tags
+	merged.Sign, merged.Feed.Keys, merged.Feed.ValidFor = current.Sign, current.Feed.Keys, current.Feed.ValidFor
+	merged.Pages, merged.Website = current.Pages, current.Website
+	merged.PrivateRegistries = slices.Concat(c.PrivateRegistries, current.PrivateRegistries)
+	if len(current.Charts.Packages) > 0 {
+		merged.Charts.Index = current.Charts.Index
+	}
+	merged.Images = slices.Clone(c.Images)
+	for i, image := range c.Images {
+		if j := slices.IndexFunc(current.Images, func(m Image) bool { return m.Name == image.Name }); j >= 0 {
+			merged.Images[i].Floating = current.Images[j].Floating
+		}
+	}
 	return &merged
 }
 

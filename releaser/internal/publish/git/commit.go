@@ -23,6 +23,8 @@ type File struct {
 	Data []byte
 	// From, if set, names a file on disk that is streamed in place of Data.
 	From string
+	// Remove says that the path should have no file.
+	Remove bool
 }
 
 // A Change is a commit that is to be made.
@@ -84,6 +86,9 @@ func (s *Scratch) writeFiles(ctx context.Context, parent *Snapshot, files map[st
 }
 
 func (s *Scratch) writeFile(file File) (ID, error) {
+	if file.Remove {
+		return "", nil
+	}
 	if file.From == "" {
 		return writeBytes(s.poolDir(), plumbing.BlobObject, file.Data)
 	}
@@ -122,6 +127,7 @@ func (s *Scratch) editTree(ctx context.Context, from store, folder object.TreeEn
 			return "", err
 		}
 	}
+	entries = slices.DeleteFunc(entries, func(entry object.TreeEntry) bool { return entry.Hash.IsZero() })
 	return writeBytes(s.poolDir(), plumbing.TreeObject, encodeTree(entries))
 }
 

@@ -110,7 +110,9 @@ func (s *Site) readFeed(ctx context.Context, v *view) error {
 		if v.signed, err = readIfThere(ctx, stored, FeedFile, feed.MaxSize); err != nil {
 			return err
 		}
-		if v.feed, err = feed.Verify(v.signed, trust); err != nil {
+		if v.feed, err = feed.Verify(v.signed, trust); errors.Is(err, feed.ErrProject) {
+			return s.Config.Errorf("project", "%w\nClusters know the product by that name, so it cannot change.", err)
+		} else if err != nil {
 			return fault.Refused("%s is not accepted: %w\n"+
 				"If the key has changed, list the old one too under feed.keys. Otherwise put back an earlier commit of that ref.", FeedRef, err)
 		}

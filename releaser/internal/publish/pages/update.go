@@ -21,11 +21,11 @@ type Update struct {
 	Tag string
 	// Repair also looks after the charts of the feed's other releases.
 	Repair bool
+	Now    time.Time
 
 	// The rest is needed only to write.
 
 	Message string
-	Now     time.Time
 	Sign    func(*feed.Feed) ([]byte, error)
 	// Archive returns the path of a package's verified archive, or "" if it cannot be had any more.
 	Archive func(ctx context.Context, tag string, pkg feed.Package) (string, error)
@@ -49,7 +49,7 @@ func (s *Site) Look(u Update) flow.Look {
 		if err != nil {
 			return flow.Plan{}, err
 		}
-		files, err := s.compareFiles(ctx, v)
+		files, err := s.compareFiles(ctx, v, u.Now)
 		return flow.Plan{
 			Findings: slices.Concat(charts.findings, []flow.Finding{entry}, files),
 			Write:    func(ctx context.Context) error { return s.write(ctx, v, u, charts) },
@@ -79,6 +79,8 @@ func derivedFiles(f *feed.Feed, signed []byte) map[string]git.File {
 		if channel.Head != "" {
 			heads[name] = channel.Head
 			files[name+".txt"] = git.File{Data: []byte(channel.Head)}
+		} else if slices.ContainsFunc(channel.Releases, func(r feed.Release) bool { return r.Withdrawn != nil }) {
+			files[name+".txt"] = git.File{Remove: true}
 		}
 	}
 	versions, _ := json.MarshalIndent(heads, "", "  ") // a map of strings always encodes
@@ -86,16 +88,19 @@ func derivedFiles(f *feed.Feed, signed []byte) map[string]git.File {
 	return files
 }
 
-func (s *Site) compareFiles(ctx context.Context, v *view) ([]flow.Finding, error) {
-	stored, err := compareFile(ctx, v.at[s.feedPlace()], FeedFile, v.signed)
+func (s *Site) compareFiles(ctx context.Context, v *view, now time.Time) ([]flow.Finding, error) {
+	stored, err := compareFile(ctx, v.at[s.feedPlace()], FeedFile, git.File{Data: v.signed})
 	if err != nil {
 		return nil, err
 	}
 	stored.Surface, stored.Subject = "feed", FeedRef
+	if stored.State == flow.OK && !now.Before(v.feed.Expires) {
+		stored.State, stored.Detail = flow.Waiting, "has expired, so clusters refuse it; run `slipway feed renew`"
+	}
 	findings := []flow.Finding{stored}
 	files := derivedFiles(v.feed, v.signed)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		served, err := compareFile(ctx, v.at[s.pagesPlace()], name, files[name].Data)
+		served, err := compareFile(ctx, v.at[s.pagesPlace()], name, files[name])
 		if err != nil {
 			return nil, err
 		}
@@ -104,10 +109,10 @@ func (s *Site) compareFiles(ctx context.Context, v *view) ([]flow.Finding, error
 	return findings, nil
 }
 
-func compareFile(ctx context.Context, in *git.Snapshot, name string, want []byte) (flow.Finding, error) {
+func compareFile(ctx context.Context, in *git.Snapshot, name string, want git.File) (flow.Finding, error) {
 	id, err := in.BlobID(ctx, name)
-	finding := flow.Presence("pages", name, id != "")
-	if id != "" && id != git.BlobID(want) {
+	finding := flow.Presence("pages", name, id != "" || want.Remove)
+	if id != "" && (want.Remove || id != git.BlobID(want.Data)) {
 		finding.State, finding.Detail = flow.Stale, "does not follow the feed"
 	}
 	return finding, err

@@ -9,6 +9,7 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/version"
 )
 
@@ -72,7 +73,9 @@ func (r *run) releasedTags(ctx context.Context, known []version.Tag) ([]string, 
 	image := r.cfg.Images[0]
 	pushed, err := r.Registry.Tags(ctx, image.Repositories[0])
 	for _, t := range known {
-		if name, _ := r.imageTag(image, t); !described[t.Name] && slices.Contains(pushed, name) {
+		// A sealed tag's image may be all that a broken run has published.
+		sealed := r.refs.ByName[record.RefPrefix+t.Name].ID != ""
+		if name, _ := r.imageTag(image, t); !described[t.Name] && !sealed && slices.Contains(pushed, name) {
 			tags = append(tags, t.Name)
 		}
 	}

@@ -85,7 +85,7 @@ func TestTakenVersionNameIsRefusedBeforeAnyWrite(t *testing.T) {
 	first := l.ship("v1.0.0")
 	ok(t, l.box.Registry.SetTag(imageRepo, "v1.0.1", first.Images[0].Digest))
 	l.tag("v1.0.1")
-	l.refuses("v1.0.1", fault.ExitRefused, imageRepo+":v1.0.1 is "+first.Images[0].Digest)
+	l.refuses("v1.0.1", fault.ExitRefused, imageRepo+":v1.0.1 is published already, and is "+first.Images[0].Digest+", but this tag builds")
 }
 
 func TestFailedGateLeavesNothingAndMayBeRerun(t *testing.T) {
@@ -124,8 +124,7 @@ func TestPrivatePackageStopsTheReleaseBeforeItHasAName(t *testing.T) {
 	failsWith(t, err, fault.ExitFailed, "Make the package public")
 	equal(t, "Slipway's refs", l.origin.Git("for-each-ref", "refs/slipway"), "")
 
-	l.repo.Commit("Say that it is private", map[string]string{config.FileName: l.repo.Git("show", "HEAD:slipway.yaml") + "\nprivateRegistries: [ghcr.io/acme]"})
-	l.tag()
+	l.configure("gate:", "privateRegistries: [ghcr.io/acme]\ngate:")
 	l.release("v1.0.0")
 	l.sound("v1.0.0")
 }
@@ -188,4 +187,12 @@ func digests(rec *record.Record) (all []string) {
 		all = append(all, asset.Name+" "+asset.Digest)
 	}
 	return all
+}
+
+func TestMisspeltPullAsIsFoundBeforeTheSeal(t *testing.T) {
+	l := newLab(t, "base: scratch", "base: scratch, pullAs: ghcr.io/acme/gul")
+	l.tag("v1.0.0")
+	_, err := l.try("v1.0.0", func(w *release.World, _ *release.Request) { w.Registry.Transport = l.box.Registry.Transport() })
+	failsWith(t, err, fault.ExitFailed, "pullAs")
+	equal(t, "Slipway's refs", l.origin.Git("for-each-ref", "refs/slipway"), "")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/pages"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
@@ -175,4 +176,59 @@ func TestFeedIndexAndProjectInThreePlaces(t *testing.T) {
 	listed := must(feed.ParseUnverified([]byte(files(site, "gh-pages")[pages.FeedFile]))).Channels["stable"].Releases[0]
 	equal(t, "the image's locations", listed.Images[0].Locations, []string{"cr.acme.example/gull", imageRepo})
 	l.finished("v1.0.0")
+}
+
+// configure commits a change to the configuration on the current branch, and pushes it.
+func (l *lab) configure(old, replacement string) {
+	text := strings.Replace(l.repo.Git("show", "HEAD:"+config.FileName)+"\n", old, replacement, 1)
+	l.repo.Commit("Change the configuration", map[string]string{config.FileName: text})
+	l.tag()
+}
+
+func TestOldTagFollowsTodaysSharedSettings(t *testing.T) {
+	l := newLab(t)
+	l.tag("v1.0.0")
+	l.release("v1.0.0", untilSeal)
+	l.website.Commit("Rename the variable", map[string]string{"install.sh": "RELEASE=v0.0.1\n"})
+	l.website.Push(must(l.box.GitHub.CreateRepo(websiteRepo)))
+	_, err := l.try("v1.0.0")
+	failsWith(t, err, fault.ExitInvalid, "main:slipway.yaml")
+	must(l.verify("v1.0.0"))
+
+	l.configure("'VERSION=", "'RELEASE=")
+	l.configure("acme.example", "moved.example")
+	l.configure("base: scratch", "base: scratch, floating: []")
+	l.ship("v1.1.0")
+	l.finished("v1.0.0")
+	if index := l.pages()["charts/index.yaml"]; strings.Count(index, "moved.example") != 2 {
+		t.Errorf("the index is:\n%s", index)
+	}
+}
+
+func TestHalfShippedTagIsNotAdopted(t *testing.T) {
+	l := newLab(t)
+	l.tag("v1.0.0", "v1.1.0")
+	l.box.Intercept(sandbox.Once("github acme/gull: publish release v1.1.0", sandbox.Fault{Kind: sandbox.Fail}))
+	_, err := l.try("v1.1.0")
+	failsWith(t, err, fault.ExitFailed, "publish")
+	l.release("v1.0.0")
+	equal(t, "the head", l.pages()["stable.txt"], "v1.0.0")
+}
+
+func TestPointerOnAHigherReleaseFromElsewhereStays(t *testing.T) {
+	l := newLab(t)
+	l.ship("v1.1.0")
+	l.tag("v1.2.0")
+	ok(t, l.box.Registry.SetTag(imageRepo, "latest", l.pushImage("v1.2.0")))
+	must(l.box.GitHub.AddRelease(repository, sandbox.Release{Tag: "v1.2.0"}))
+	l.finished("v1.1.0")
+}
+
+func TestNameTakenWhileTheSealWaitedStopsEveryWrite(t *testing.T) {
+	l := keepingVersion(t)
+	l.tag("v1.0.0")
+	l.release("v1.0.0", untilSeal)
+	l.repo.Write(map[string]string{"chart/values.yaml": "image: other"})
+	l.ship("v1.0.1")
+	l.refuses("v1.0.0", fault.ExitRefused, chartRepo+":0.1.0 is published already")
 }

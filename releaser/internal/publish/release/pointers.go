@@ -3,18 +3,13 @@ package release
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/oci"
-	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
-	"github.com/slipway/slipway/releaser/internal/publish/record"
-	"github.com/slipway/slipway/releaser/internal/publish/website"
 	"github.com/slipway/slipway/releaser/version"
 )
 
@@ -60,73 +55,6 @@ func (s *line) movePointers(ctx context.Context, t *flow.Task) error {
 		}
 	}
 	return fmt.Errorf("the pointers still differ from the feed after %d writes\nFind out what else moves them.", rounds)
-}
-
-// A floatingTag is a name in a registry that follows the highest of some releases.
-type floatingTag struct {
-	record.Location // its Digest is the one that it has now
-	image           config.Image
-	pattern         string
-}
-
-// floatingTags lists those that this release could hold. Patterns without {channel} belong to the default channel.
-func (s *line) floatingTags() []floatingTag {
-	var tags []floatingTag
-	for _, image := range s.cfg.Images {
-		for _, pattern := range image.Floating {
-			if s.channel != s.cfg.Channels[0].Name && !strings.Contains(pattern, "{channel}") {
-				continue
-			}
-			for _, repository := range image.Repositories {
-				tags = append(tags, floatingTag{record.Location{Repository: repository, Tag: s.spell(pattern, s.version)}, image, pattern})
-			}
-		}
-	}
-	return tags
-}
-
-func (s *line) spell(pattern string, v version.Version) string {
-	return config.ExpandFloating(pattern, s.channel, v.Major(), v.Minor())
-}
-
-// planFloating leaves a tag alone if no final release fits it or the feed lacks
-// that release's image, unless it would be left on a withdrawn release.
-func (s *line) planFloating(ctx context.Context, channel *feed.Channel, tag floatingTag) (flow.Plan, error) {
-	holder, found := channel.Highest(func(v version.Version) bool { return v.Prerelease() == "" && s.spell(tag.pattern, v) == tag.Tag })
-	digest := tag.digestIn(channel.Find(holder.Tag))
-	if digest == "" {
-		if channel == nil || tag.Digest == "" || !slices.ContainsFunc(channel.Releases, func(r feed.Release) bool { return r.Withdrawn != nil && tag.digestIn(&r) == tag.Digest }) {
-			return flow.Plan{}, nil
-		}
-		if found { // a release from before the feed, whose image is known by its version tag alone
-			name, err := s.imageTag(tag.image, version.Tag{Name: holder.Tag, Channel: s.channel, Version: holder.Version})
-			if err == nil {
-				digest, _, err = s.Registry.Digest(ctx, tag.Repository+":"+name)
-			}
-			if err != nil {
-				return flow.Plan{}, err
-			}
-		}
-	}
-	finding := flow.Compare("pointer", tag.ByTag(), tag.Digest, digest, flow.Stale)
-	switch {
-	case digest == "":
-		finding.State, finding.Detail = flow.Waiting, "stays on a withdrawn release until another one fits it"
-	case finding.State == flow.OK:
-		finding.Detail = holder.Tag
-	}
-	return flow.Planned(finding, func(ctx context.Context) error { return s.Registry.Tag(ctx, tag.Repository, digest, tag.Tag) }), nil
-}
-
-func (tag floatingTag) digestIn(release *feed.Release) string {
-	if release != nil {
-		for _, image := range release.Images {
-			if image.Name == tag.image.Name && slices.Contains(image.Locations, tag.Repository) {
-				return image.Digest
-			}
-		}
-	}
-	return ""
 }
 
 func (s *line) pointers(ctx context.Context) (flow.Plan, error) {
@@ -189,39 +117,4 @@ func (s *line) aheadOfFeed(channel *feed.Channel, name string) bool {
 	other, otherErr := s.scheme.Parse(name)
 	head, headErr := s.scheme.Parse(channel.Head)
 	return otherErr == nil && headErr == nil && other.Channel == head.Channel && other.Version.Compare(head.Version) > 0 && !channel.Has(name)
-}
-
-func (r *run) hasWebsite(channel string) bool {
-	return r.cfg.Website != nil && r.Website.API != nil && slices.ContainsFunc(r.cfg.Website.Edits, func(e config.Edit) bool { return e.Channel == channel })
-}
-
-func (r *run) website(channel string) *website.Site {
-	return &website.Site{Config: r.cfg, Scheme: r.scheme, Channel: channel, Scratch: r.scratch,
-		Remote: r.Website.Remote(r.cfg.Website.GitHub), GitHub: r.Website.API, Now: r.Now}
-}
-
-func (s *line) websiteVersion(ctx context.Context) (flow.Plan, error) {
-	if !s.hasWebsite(s.channel) {
-		return flow.Plan{}, nil
-	}
-	f, err := s.site.Feed(ctx)
-	if err != nil {
-		return flow.Plan{}, err
-	}
-	return s.website(s.channel).Plan(ctx, f.Channels[s.channel])
-}
-
-func (s *line) updateWebsite(ctx context.Context, t *flow.Task) error {
-	outcome, err := s.settle(ctx, t, s.websiteVersion)
-	for _, finding := range outcome {
-		switch finding.State {
-		case flow.Missing:
-			t.Did("opened a pull request in %s", finding.Subject)
-		case flow.Stale:
-			t.Did("closed %s", finding.Subject)
-		default:
-			t.Did("%s", finding.Detail)
-		}
-	}
-	return err
 }

@@ -119,6 +119,10 @@ func (s *shipment) attest(ctx context.Context, t *flow.Task, at record.Location,
 
 // promote gives the images their version tags, and then the charts that name them.
 func (s *shipment) promote(ctx context.Context, t *flow.Task) error {
+	// A name may have been taken while the gate ran or the seal waited. Once one is given, all must be.
+	if err := s.namesAreFree(ctx, t); err != nil {
+		return err
+	}
 	tags, images := s.versionTags(), 0
 	for _, image := range s.Images {
 		images += len(image.Repositories)
@@ -134,7 +138,7 @@ func (s *shipment) promote(ctx context.Context, t *flow.Task) error {
 	if written > 0 {
 		t.Did("%s", count(written, "version tag"))
 	}
-	_, err := s.settle(ctx, t, s.pulls(record.Location.ByTag, append(s.Locations(), s.aliases()...))...)
+	_, err := s.settle(ctx, t, s.pulls(record.Location.ByTag)...)
 	return err
 }
 
@@ -164,16 +168,16 @@ func (s *shipment) aliases() []record.Location {
 
 // pulls looks at manifests as a user would. It reports only what is wrong, and
 // since no write of ours would help, its write says what a person has to do.
-func (s *shipment) pulls(reference func(record.Location) string, locations []record.Location) []flow.Look {
+func (s *shipment) pulls(reference func(record.Location) string) []flow.Look {
 	var looks []flow.Look
-	for _, at := range locations {
+	for _, at := range append(s.Locations(), s.aliases()...) {
 		looks = append(looks, func(ctx context.Context) (flow.Plan, error) {
 			visibility, digest, err := s.Registry.Visibility(ctx, reference(at))
 			if err != nil {
 				return flow.Plan{}, err
 			}
 			finding := flow.Compare("pull", reference(at), digest, at.Digest, flow.Stale)
-			fix := retry.Transient(fmt.Errorf("pulling %s does not give %s\nCheck that this name leads to the registry that was pushed to.", reference(at), at.Digest))
+			fix := retry.Transient(fmt.Errorf("pulling %s does not give %s\nCheck that this name, if it is a pullAs, leads to the registry that was pushed to.", reference(at), at.Digest))
 			if visibility == oci.Private {
 				if expected, err := s.meantToBePrivate(ctx, at.Repository); err != nil {
 					return flow.Plan{}, err
@@ -191,12 +195,11 @@ func (s *shipment) pulls(reference func(record.Location) string, locations []rec
 	return looks
 }
 
-// meantToBePrivate also asks the default branch, so that a sealed release can be let through.
 func (r *run) meantToBePrivate(ctx context.Context, repository string) (bool, error) {
 	covers := func(prefix string) bool {
 		return strings.HasPrefix(repository+"/", strings.TrimSuffix(prefix, "/")+"/")
 	}
-	if slices.ContainsFunc(slices.Concat(r.cfg.PrivateRegistries, r.trusted.PrivateRegistries), covers) {
+	if slices.ContainsFunc(r.cfg.PrivateRegistries, covers) {
 		return true, nil
 	}
 	project, err := r.GitHub.API.Repository(ctx, r.Repository)

@@ -27,6 +27,7 @@ type shipment struct {
 
 	staging    bool // the seal is this run's own, and does not count yet
 	justStaged bool // by this run, so nothing has had time to vanish
+	shipped    bool // it was in the feed when this run began
 	withdrawn  bool
 	line       *line
 
@@ -52,8 +53,8 @@ func (r *run) stage(ctx context.Context, t *flow.Task, rec record.Record, tested
 		return nil, err
 	}
 	t.Did("%s signed, %s in a draft", count(len(rec.Locations()), "manifest"), count(len(s.assets()), "file"))
-	// A new package on GHCR is private. Learn that while nothing has a version name.
-	_, err = r.settle(ctx, t, s.pulls(record.Location.ByDigest, rec.Locations())...)
+	// A new package on GHCR is private, and pullAs may be misspelt. Learn that before the seal.
+	_, err = r.settle(ctx, t, s.pulls(record.Location.ByDigest)...)
 	return s, err
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/git/gittest"
+	"github.com/slipway/slipway/releaser/internal/publish/pages"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
@@ -135,6 +136,9 @@ func TestRenewalAndKeyRotation(t *testing.T) {
 	l.ship("v1.0.0")
 	first, later := l.feed(), l.world.Now().Add(40*24*time.Hour)
 	l.world.Now = func() time.Time { return later }
+	if found := fmt.Sprint(must(l.verify("v1.0.0")).Findings); !strings.Contains(found, "slipway feed renew") {
+		t.Errorf("the expiry is not reported: %s", found)
+	}
 	must(renew())
 	l.writesNothing(func() { must(renew()) })
 	if f := l.feed(); f.Sequence <= first.Sequence || !f.Expires.Equal(later.Add(30*24*time.Hour)) {
@@ -160,4 +164,16 @@ func TestRenewalAndKeyRotation(t *testing.T) {
 	if f := l.feed(); f.Channels["stable"].Head != "v1.0.1" || !envelope.SameKey(f.Keys()[0], next.Public()) {
 		t.Errorf("the feed's head is %s, or the old key still signs it", f.Channels["stable"].Head)
 	}
+}
+
+func TestWithdrawingTheOnlyReleaseLeavesNoHead(t *testing.T) {
+	l := newLab(t)
+	l.ship("v1.0.0")
+	must(l.withdraw(t.Context(), "v1.0.0", feed.Withdrawal{Reason: "bad"}))
+	served := l.pages()
+	if _, named := served["stable.txt"]; named || served[pages.VersionFile] != "{}\n" {
+		t.Errorf("the pages still name a head: %q, %q", served["stable.txt"], served[pages.VersionFile])
+	}
+	equal(t, "git's check of the branch", l.origin.Git("fsck", "--no-dangling"), "")
+	l.writesNothing(func() { must(l.withdraw(t.Context(), "v1.0.0", feed.Withdrawal{Reason: "bad"})) })
 }

@@ -48,6 +48,11 @@ func ProposeTag(ctx context.Context, w World, req Request, next version.NextOpti
 		if err != nil {
 			return Proposal{}, fault.Invalid("%w", err)
 		}
+		for _, other := range r.scheme.Tags(r.refs.Names(git.TagPrefix)) {
+			if other.Channel == proposed.Channel && other.Version.Prerelease() == "" && r.refs.Tag(other.Name).Peeled == r.Checkout.Head {
+				return Proposal{}, fault.Refused("this commit is %s already\nTo finish that release, run `slipway release %[1]s`. A new one needs a new commit.", other.Name)
+			}
+		}
 		r.Tag = proposed.Name
 		err = errors.Join(policy.CheckPlace(ctx, r.tagOrigin(), r.Tag, r.Checkout.Head), r.checkNotes(ctx, proposed, r.Checkout.Head))
 		return Proposal{proposed, policy, r.trusted.Tags.AllowUnsigned}, err

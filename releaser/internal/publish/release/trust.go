@@ -25,7 +25,7 @@ import (
 
 // openTrust lists the remote's refs and reads the settings of its default branch.
 func (r *run) openTrust(ctx context.Context) (err error) {
-	r.refs, err = r.scratch.ListRefs(ctx, r.origin(), git.TagPrefix+"*", git.BranchPrefix+"*", record.RefPrefix+r.Tag)
+	r.refs, err = r.scratch.ListRefs(ctx, r.origin(), git.TagPrefix+"*", git.BranchPrefix+"*", record.RefPrefix+"*")
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (r *run) openCommit(ctx context.Context, commit git.ID, where string) error
 	if !strings.EqualFold(tagged.GitHub, r.Repository) {
 		return tagged.Errorf("github", "%s is for %s, but this run is for %s\nRun it in a checkout of %[1]s.", where, tagged.GitHub, r.Repository)
 	}
-	r.cfg = tagged.WithTrust(r.trusted)
+	r.cfg = tagged.Under(r.trusted)
 	r.site = &pages.Site{Config: r.cfg, Scratch: r.scratch, Remote: r.GitHub.Remote, Keys: r.keys, Adopt: r.adopt}
 	return nil
 }

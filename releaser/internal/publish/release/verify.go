@@ -54,8 +54,8 @@ func Verify(ctx context.Context, w World, req Request) (*Result, error) {
 func (s *shipment) survey(ctx context.Context, t *flow.Task) ([]flow.Finding, error) {
 	findings, err := flow.Survey(ctx, s.policy(t), slices.Concat(
 		[]flow.Look{s.gitTag, s.githubRelease(t, true)},
-		s.versionTags(), s.stagedManifests(t), s.pulls(record.Location.ByTag, append(s.Locations(), s.aliases()...)),
-		[]flow.Look{s.site.Look(s.pagesUpdate(t)), s.servedFeed, s.notice(s.Channel, s.Record.Tag), s.line.pointers, s.line.websiteVersion},
+		s.versionTags(), s.stagedManifests(t), s.pulls(record.Location.ByTag),
+		[]flow.Look{s.site.Look(s.pagesUpdate(t)), s.servedFeed, s.notice(s.Channel, s.Record.Tag), s.line.pointers, s.line.websiteState},
 	)...)
 	t.Did("%s compared with the record", count(len(findings), "thing"))
 	return append([]flow.Finding{flow.Presence("record", record.RefPrefix+s.Record.Tag, true)}, findings...), err
