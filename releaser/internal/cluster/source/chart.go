@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/url"
 	"slices"
 	"strings"
@@ -21,8 +22,12 @@ const MaxChartSize = 100 << 20
 
 const ociScheme = "oci://"
 
-// ErrDigest matches the error for a chart that is not the one that the feed names.
-var ErrDigest = errors.New("it is not the archive that the feed names")
+var (
+	// ErrDigest matches the error for a chart that is not the one that the feed names.
+	ErrDigest = errors.New("it is not the archive that the feed names")
+	// ErrMissing matches the error for a chart that every location says it does not have.
+	ErrMissing = errors.New("no location has the chart")
+)
 
 // A Mirror holds under To what the feed locates under From. Both are prefixes
 // of whole path segments: host/path in a registry, or a URL.
@@ -72,7 +77,7 @@ func (c *Client) Chart(ctx context.Context, feedAddress string, pkg feed.Package
 				return archive, nil
 			}
 		}
-		return nil, errors.Join(append(problems, errors.New("no location has it"))...)
+		return nil, errors.Join(append(problems, ErrMissing)...)
 	})
 	if err == nil || ctx.Err() != nil {
 		return archive, ctx.Err()
@@ -150,7 +155,10 @@ func unavailable(pkg feed.Package, places []string, problems []error) error {
 		cause, _, _ := strings.Cut(problem.Error(), "\n")
 		text += fmt.Sprintf("\n  %s: %s", Display(places[i]), cause)
 	}
+	unsure := func(err error) bool { return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, oci.ErrNotFound) }
 	switch all := errors.Join(problems...); {
+	case !slices.ContainsFunc(problems, unsure):
+		return fmt.Errorf("%s\n%w", text, hint{ErrMissing, "A new release may not have reached a mirror yet. Try again later, or name a copy with --mirror FROM=TO."})
 	case retry.IsTransient(all):
 	case errors.Is(all, oci.ErrDenied):
 		return fault.Invalid("%s\nLog in to the registry (docker login), or name a copy with --mirror FROM=TO.", text)

@@ -19,15 +19,16 @@ import (
 
 // An audit holds pods to the candidate's digests.
 type audit struct {
-	images []candidateImage
-	used   map[string]bool // names of the images that a container was seen to run
+	images     []candidateImage
+	namespaces []string        // "" is all of them
+	used       map[string]bool // names of the images that a container was seen to run
 }
 
 // auditPods runs work, and stops it with a refusal as soon as any pod names a
 // repository of images without running that image. It watches, because the pods
 // of hooks and tests may be gone by the end. It returns the images that ran.
-func auditPods(ctx context.Context, client kubernetes.Interface, images []candidateImage, work func(context.Context) error) ([]string, error) {
-	a := audit{images, map[string]bool{}}
+func auditPods(ctx context.Context, client kubernetes.Interface, namespaces []string, images []candidateImage, work func(context.Context) error) ([]string, error) {
+	a := audit{images, namespaces, map[string]bool{}}
 	group, workCtx := errgroup.WithContext(ctx)
 	watchCtx, stopWatching := context.WithCancel(workCtx)
 	defer stopWatching()
@@ -83,6 +84,10 @@ func (a audit) drain(events watch.Interface) error {
 }
 
 func (a audit) check(pod *corev1.Pod) error {
+	// A pod that is on its way out may be an earlier release's.
+	if pod.DeletionTimestamp != nil || !slices.Contains(a.namespaces, "") && !slices.Contains(a.namespaces, pod.Namespace) {
+		return nil
+	}
 	running := map[string]string{}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		running[status.Name] = status.ImageID

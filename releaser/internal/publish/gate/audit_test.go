@@ -66,7 +66,7 @@ func TestAudit(t *testing.T) {
 			{Spec: corev1.PodSpec{InitContainers: spec}, Status: corev1.PodStatus{InitContainerStatuses: status}},
 		} {
 			pod.ObjectMeta = metav1.ObjectMeta{Namespace: "tern", Name: "p"}
-			a := audit{images, map[string]bool{}}
+			a := audit{images, []string{""}, map[string]bool{}}
 			err := a.check(&pod)
 			if test.refusal == "" {
 				fails(t, err, fault.ExitOK)

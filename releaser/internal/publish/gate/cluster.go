@@ -4,156 +4,228 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"os"
 	"slices"
+	"strings"
+	"time"
 
-	"github.com/slipway/slipway/releaser/internal/cluster/install"
-	"github.com/slipway/slipway/releaser/internal/fault"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
+
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 )
 
-// onCluster runs the checks that need a cluster, and deletes it afterwards.
-func (r *run) onCluster(ctx context.Context) (err error) {
-	e, err := findEngine(ctx, r.Env)
+// A testCluster is where the checks run.
+type testCluster struct {
+	config     *rest.Config
+	client     kubernetes.Interface
+	kubernetes string       // its version
+	kind       *kindCluster // nil for an existing cluster
+	env        []string     // points suites at it
+	// watched are the namespaces whose pods are the gate's business. "" is all of them.
+	watched []string
+
+	// crds are those that the packages bring, and that were not there before.
+	crds []string
+	// used says that packages have been installed, and holds which release it has now.
+	used  bool
+	holds string
+	// kept says that the evidence of a failure has been saved.
+	kept bool
+}
+
+func connect(config *rest.Config) (*testCluster, error) {
+	config.QPS, config.Burst = 100, 200
+	config.WarningHandler = rest.NoWarnings{}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	version, err := client.Discovery().ServerVersion()
+	if err != nil {
+		return nil, fmt.Errorf("reading the cluster's version: %w", err)
+	}
+	return &testCluster{config: config, client: client, kubernetes: version.GitVersion, watched: []string{""}}, nil
+}
+
+// answers reports whether the API server is still up.
+func (c *testCluster) answers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	return c.client.Discovery().RESTClient().Get().AbsPath("/livez").Do(ctx).Error() == nil
+}
+
+// onClusters runs the checks that need a cluster, on each one that the configuration asks for.
+func (r *run) onClusters(ctx context.Context) error {
+	e, err := r.findClusters(ctx)
+	if absent, ok := errors.AsType[unavailable](err); ok && r.DryRun {
+		r.goWithout(absent.reason)
+		return nil
+	}
 	if err != nil {
 		return err
 	}
+	if r.temp, err = os.MkdirTemp("", "slipway-gate-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(r.temp)
+	if err := r.writeFeed(ctx); err != nil {
+		return err
+	}
+	r.report.Cluster = r.cfg.Gate.Cluster
+	if r.cfg.Gate.Cluster == config.ClusterExisting {
+		return r.onExisting(ctx)
+	}
+	for _, kind := range r.kinds {
+		todo := r.newPass()
+		for err = errUnclean; errors.Is(err, errUnclean); {
+			err = r.onKind(ctx, e, kind, todo)
+		}
+		if err != nil && len(r.kinds) > 1 && ctx.Err() == nil {
+			return fmt.Errorf("on %s: %w", nodeImages(kind), err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// An unavailable error says that this machine cannot give the gate a cluster.
+type unavailable struct {
+	error
+	reason string // short, for the record
+}
+
+func (u unavailable) Unwrap() error { return u.error }
+
+// findClusters returns the engine for kind. A dry run gets the node images
+// itself, so that it can tell their absence from a cluster that fails.
+func (r *run) findClusters(ctx context.Context) (engine, error) {
+	if r.cfg.Gate.Cluster == config.ClusterExisting {
+		if r.DryRun {
+			const reason = "a dry run writes to no existing cluster"
+			return "", unavailable{errors.New(reason), reason}
+		}
+		return "", nil
+	}
+	e, err := findEngine(ctx, r.Env)
+	if errors.Is(err, ErrNoEngine) {
+		return "", unavailable{err, ErrNoEngine.Error()}
+	}
+	if err != nil || !r.DryRun {
+		return e, err
+	}
+	for _, kind := range r.kinds {
+		for image := range strings.SplitSeq(nodeImages(kind), ", ") {
+			if err := r.ensureNodeImage(ctx, e, image); ctx.Err() != nil {
+				return "", ctx.Err()
+			} else if err != nil {
+				return "", unavailable{err, err.Error()}
+			}
+		}
+	}
+	return e, nil
+}
+
+// goWithout skips every check that needs a cluster.
+func (r *run) goWithout(reason string) {
+	r.warnf("the gate will not run on a cluster: %s", reason)
+	skip := map[string]string{}
+	if len(r.packages) > 0 {
+		skip[CheckInstall] = reason
+	}
+	for _, s := range r.suites {
+		if s.onCluster {
+			skip[s.name] = reason
+		}
+	}
+	maps.Copy(skip, r.Skip)
+	r.Skip = skip
+	r.skipped = r.skips(r.cfg, len(r.candidate.Packages))
+}
+
+// onKind goes on with todo on a new cluster, and deletes that afterwards.
+func (r *run) onKind(ctx context.Context, e engine, kind *v1alpha4.Cluster, todo *pass) (err error) {
 	k, err := newKindCluster(e)
 	if err != nil {
 		return err
 	}
 	defer func() {
 		r.logf("deleting cluster %s", k.name)
-		err = errors.Join(err, k.delete())
+		if deleteErr := k.delete(); deleteErr != nil && errors.Is(err, errUnclean) {
+			err = deleteErr
+		} else {
+			err = errors.Join(err, deleteErr)
+		}
 	}()
-	r.report.Cluster, r.report.NodeImage = config.ClusterKind, nodeImages(r.kind)
-	r.logf("creating cluster %s with %s from %s", k.name, e, r.report.NodeImage)
-	if err := k.start(ctx, r.kind); err != nil {
+	r.logf("creating cluster %s with %s from %s", k.name, e, nodeImages(kind))
+	c, err := k.start(ctx, kind)
+	if err != nil {
 		return r.explainStart(ctx, k, err)
 	}
-	if err := r.exercise(ctx, k, k.env(e)); err != nil {
-		return r.explain(ctx, k, err)
+	c.env = k.env(e)
+	r.noteCluster(nodeImages(kind), c.kubernetes)
+	if err = r.equip(ctx, c, kind); err == nil {
+		err = r.exercise(ctx, c, todo)
 	}
-	return nil
+	if errors.Is(err, errUnclean) && ctx.Err() == nil {
+		r.logf("going on with a new cluster: %s", firstLine(err))
+		return err
+	}
+	return r.explain(ctx, c, err)
 }
 
-func (r *run) exercise(ctx context.Context, k *kindCluster, env []string) error {
-	if err := r.equip(ctx, k, env); err != nil {
-		return err
-	}
-	if err := r.checkPackages(ctx, k); err != nil {
-		return err
-	}
-	for _, s := range r.suites {
-		if s.onCluster {
-			if err := r.runSuite(ctx, s, env); err != nil {
-				return err
-			}
+func (r *run) noteCluster(nodeImage, kubernetes string) {
+	add := func(list *string, item string) {
+		if !slices.Contains(strings.Split(*list, "; "), item) {
+			*list = strings.TrimPrefix(*list+"; "+item, "; ")
 		}
 	}
-	return nil
+	add(&r.report.NodeImage, nodeImage)
+	add(&r.report.Kubernetes, kubernetes)
 }
 
-// equip readies a new cluster for the packages.
-func (r *run) equip(ctx context.Context, k *kindCluster, env []string) error {
-	version, err := k.client.Discovery().ServerVersion()
-	if err != nil {
-		return fmt.Errorf("reading the cluster's version: %w", err)
-	}
-	r.report.Kubernetes = version.GitVersion
+// equip readies a new kind cluster for the packages.
+func (r *run) equip(ctx context.Context, c *testCluster, kind *v1alpha4.Cluster) error {
 	if len(r.images) > 0 {
 		r.logf("copying the images to the nodes")
-		if err := mirrorImages(ctx, k, r.images); err != nil {
+		if err := mirrorImages(ctx, c.kind, r.images); err != nil {
 			return err
 		}
 	}
 	// Without kind's pod network no DNS can start: the project brings one, perhaps as a package.
-	if !r.kind.Networking.DisableDefaultCNI {
+	if !kind.Networking.DisableDefaultCNI {
 		r.logf("waiting for the cluster's DNS")
-		if err := k.awaitDNS(ctx); err != nil {
+		if err := awaitDNS(ctx, c.client); err != nil {
 			return fmt.Errorf("the cluster did not become ready: %w", err)
 		}
 	}
-	return r.runSetup(ctx, env)
-}
-
-// checkPackages installs and tests the packages while their pods are audited.
-func (r *run) checkPackages(ctx context.Context, k *kindCluster) error {
-	if len(r.packages) == 0 {
-		return nil
+	if err := r.runSetup(ctx, c.env); err != nil {
+		return err
 	}
-	used, err := auditPods(ctx, k.client, r.images, func(ctx context.Context) error {
-		engine := install.Engine{Config: k.config, Timeout: r.timeout, Notify: func(line string) { r.logf("waiting for %s", line) }}
-		installed, err := r.installPackages(ctx, engine)
-		if err != nil {
-			return err
-		}
-		return r.testPackages(ctx, engine, installed)
-	})
-	for _, image := range r.images {
-		if err == nil && !slices.Contains(used, image.Name) {
-			r.logf("no pod of the packages ran image %s", image.Name)
-		}
-	}
+	_, err := r.surveyCRDs(ctx, c)
 	return err
-}
-
-// installPackages returns the packages that it installed, with their releases' names.
-func (r *run) installPackages(ctx context.Context, engine install.Engine) ([]plannedPackage, error) {
-	var installed []plannedPackage
-	for _, p := range r.packages {
-		r.logf("installing %s", p.name)
-		release, err := engine.Install(ctx, p.release)
-		switch {
-		case errors.Is(err, install.ErrLibrary):
-			r.logf("%s is a library chart, so there is nothing to install", p.name)
-		case err != nil:
-			return nil, fault.Refused("package %s did not install: %w", p.name, err)
-		default:
-			installed = append(installed, plannedPackage{p.name, release})
-		}
-	}
-	r.conclude(CheckInstall, len(installed), "the packages are all library charts")
-	return installed, nil
-}
-
-func (r *run) testPackages(ctx context.Context, engine install.Engine, installed []plannedPackage) error {
-	if r.skipped[CheckHelmTests] != "" {
-		return nil
-	}
-	total := 0
-	for _, p := range installed {
-		tests, err := engine.Test(ctx, p.release)
-		if err != nil {
-			return fault.Refused("a Helm test of package %s failed: %w", p.name, err)
-		}
-		if total += tests; tests > 0 {
-			r.logf("Helm tests of %s: %d passed", p.name, tests)
-		}
-	}
-	r.conclude(CheckHelmTests, total, "the charts have no tests")
-	return nil
-}
-
-// conclude records a built-in check as passed only if it had something to check.
-func (r *run) conclude(check string, checked int, reasonIfNone string) {
-	if checked == 0 {
-		r.skipped[check] = reasonIfNone
-		return
-	}
-	r.tries[check] = 1
 }
 
 // explain keeps the evidence of a failure on a running cluster, and makes sure
 // that the candidate is not blamed for a cancellation or a dead cluster.
-func (r *run) explain(ctx context.Context, k *kindCluster, err error) error {
+func (r *run) explain(ctx context.Context, c *testCluster, err error) error {
 	switch {
+	case err == nil:
+		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case !k.answers(ctx):
-		return fmt.Errorf("the cluster stopped answering: %s\n%s", err.Error(), r.keepNodeLogs(k))
+	case !c.answers(ctx):
+		advice := "Check the cluster, and run the release again."
+		if c.kind != nil {
+			advice = r.keepNodeLogs(c.kind)
+		}
+		return fmt.Errorf("the cluster stopped answering: %s\n%s", err.Error(), advice)
 	}
-	r.logf("keeping events and logs in %s", r.evidence)
-	if keepErr := r.keepEvidence(ctx, k.client); keepErr != nil {
+	if keepErr := r.keepEvidence(ctx, c); keepErr != nil {
 		return fmt.Errorf("%w\nOnly some events and logs could be kept in %s: %s", err, r.evidence, keepErr.Error())
 	}
 	return fmt.Errorf("%w\nEvents, pod descriptions and logs are in %s.", err, r.evidence)

@@ -87,7 +87,7 @@ func TestKindRunsTheCandidateUnderEveryName(t *testing.T) {
 	usersConfig := filepath.Join(t.TempDir(), "kubeconfig")
 	t.Setenv("KUBECONFIG", usersConfig)
 
-	report, err := Gate{Env: os.Environ(), Log: func(line string) { t.Log(line) }, Output: t.Output()}.Run(t.Context(), c)
+	report, err := Gate{Env: os.Environ(), Now: time.Now, Log: func(line string) { t.Log(line) }, Output: t.Output()}.Run(t.Context(), c)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -128,29 +128,32 @@ func TestKindRefusesBadCandidates(t *testing.T) {
 		values["image"] = `{{ image "app" }}`
 		c := candidate(t, config.Gate{Cluster: config.ClusterKind, Values: map[string]config.Values{"core": values}})
 		c.addApp(index, repository)
-		c.Packages = []Package{{Name: "core", Namespace: namespace, Archive: chart}}
-		return must(Gate{Env: os.Environ()}.prepare(c))
+		c.Config.Project, c.Packages = namespace, []Package{{Name: "core", Archive: chart}}
+		r := must(Gate{Env: os.Environ(), Now: time.Now}.prepare(c))
+		r.temp = t.TempDir()
+		return must(r, r.writeFeed(t.Context()))
 	}
-	first := prepare(t, "", config.Values{})
+	first := prepare(t, "tern", config.Values{})
 	k := must(newKindCluster(must(findEngine(t.Context(), os.Environ()))))
 	t.Cleanup(func() {
 		if err := k.delete(); err != nil {
 			t.Error(err)
 		}
 	})
-	if err := k.start(t.Context(), first.kind); err != nil {
+	shared, err := k.start(t.Context(), first.kinds[0])
+	if err != nil {
 		t.Fatal(err)
 	}
-	if err := first.equip(t.Context(), k, nil); err != nil {
+	if err := first.equip(t.Context(), shared, first.kinds[0]); err != nil {
 		t.Fatal(err)
 	}
 	refused := func(t *testing.T, namespace string, values config.Values, parts ...string) (evidence string) {
-		r := prepare(t, namespace, values)
-		err := r.checkPackages(t.Context(), k)
+		r, c := prepare(t, namespace, values), *shared
+		err := r.checkInstall(t.Context(), &c)
 		if err == nil {
 			t.Fatal("the gate passed")
 		}
-		err = r.explain(t.Context(), k, err)
+		err = r.explain(t.Context(), &c, err)
 		t.Log(err)
 		fails(t, err, fault.ExitRefused, append(parts, r.evidence)...)
 		return r.evidence
@@ -160,7 +163,7 @@ func TestKindRefusesBadCandidates(t *testing.T) {
 		t.Run("crash loop", func(t *testing.T) {
 			t.Parallel()
 			evidence := refused(t, "crash", config.Values{"server": config.Values{"mode": "panic"}},
-				"package core did not install", "crash loop", "panic: no database configured")
+				"the packages did not install", "core", "crash loop", "panic: no database configured")
 			pods := must(filepath.Glob(filepath.Join(evidence, "pods", "crash", "server-*")))
 			equal(t, len(pods), 1)
 			for file, want := range map[string]string{
@@ -182,7 +185,7 @@ func TestKindRefusesBadCandidates(t *testing.T) {
 		t.Run("Helm test whose pod is deleted when it fails", func(t *testing.T) {
 			t.Parallel()
 			refused(t, "test", config.Values{"test": config.Values{"mode": "fail"}},
-				"a Helm test of package core failed", "status 7", "want 200, got 503")
+				"test", "status 7", "want 200, got 503")
 		})
 	})
 	// Last, because the audit holds their pods against any later candidate.

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/kind/pkg/cluster"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/httpx"
 	"github.com/slipway/slipway/releaser/internal/proc"
 )
 
@@ -80,4 +82,28 @@ func (e engine) answers(ctx context.Context, env []string) error {
 		}
 	}
 	return err
+}
+
+// ensureNodeImage pulls a node image that the engine lacks, unless the run is offline.
+func (r *run) ensureNodeImage(ctx context.Context, e engine, image string) error {
+	name := image
+	if ref := parseReference(image); e == "podman" {
+		// As kind spells it for podman, which has no default registry and takes no tag beside a digest.
+		if name = ref.String() + ":" + cmp.Or(ref.tag, "latest"); ref.digest != "" {
+			name = ref.String() + "@" + ref.digest
+		}
+	}
+	if proc.Command(ctx, "", r.Env, string(e), "inspect", "--type=image", name).Run() == nil {
+		return nil
+	}
+	if r.Offline {
+		return fmt.Errorf("%s lacks the node image %s, and --offline is set", e, image)
+	}
+	r.logf("pulling %s", image)
+	output, err := proc.Command(ctx, "", r.Env, string(e), "pull", name).CombinedOutput()
+	if err != nil {
+		lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+		return fmt.Errorf("%s cannot pull the node image %s: %s", e, image, cmp.Or(httpx.Excerpt(lines[len(lines)-1]), err.Error()))
+	}
+	return nil
 }

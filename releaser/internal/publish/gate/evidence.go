@@ -29,12 +29,27 @@ const (
 
 const evidenceTimeout = 2 * time.Minute
 
-// keepEvidence writes the cluster's events, and each pod with its logs. It keeps what it can.
-func (r *run) keepEvidence(ctx context.Context, client kubernetes.Interface) error {
+// keepEvidence writes the cluster's events, and each pod with its logs, unless
+// that has been done for this failure. It keeps what it can.
+func (r *run) keepEvidence(ctx context.Context, c *testCluster) error {
+	if c.kept {
+		return nil
+	}
+	r.logf("keeping events and logs in %s", r.evidence)
 	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
 	defer cancel()
-	eventsErr := r.keepEvents(ctx, client)
-	pods, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	var problems []error
+	for _, namespace := range c.watched {
+		problems = append(problems, r.keepNamespace(ctx, c.client, namespace))
+	}
+	err := errors.Join(problems...)
+	c.kept = err == nil
+	return err
+}
+
+func (r *run) keepNamespace(ctx context.Context, client kubernetes.Interface, namespace string) error {
+	eventsErr := r.keepEvents(ctx, client, namespace)
+	pods, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return errors.Join(eventsErr, err)
 	}
@@ -46,8 +61,8 @@ func (r *run) keepEvidence(ctx context.Context, client kubernetes.Interface) err
 	return errors.Join(eventsErr, group.Wait())
 }
 
-func (r *run) keepEvents(ctx context.Context, client kubernetes.Interface) error {
-	events, err := client.CoreV1().Events("").List(ctx, metav1.ListOptions{})
+func (r *run) keepEvents(ctx context.Context, client kubernetes.Interface, namespace string) error {
+	events, err := client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}

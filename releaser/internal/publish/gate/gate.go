@@ -1,9 +1,13 @@
 // Package gate tests a release before any of it is published.
 //
-// It makes a kind cluster, installs the packages in order, runs their Helm
-// tests and then the project's own suites, and deletes the cluster whatever
-// happened. The candidate's images reach the nodes under their public names
-// without touching a registry: each node serves them to itself as a mirror.
+// On a kind cluster it installs the candidate and runs its Helm tests. Then it
+// rehearses the upgrade: it installs the previous release, upgrades to the
+// candidate, runs the project's own suites, and rolls back. All of that goes
+// through the engine that users' clusters upgrade with, on a throw-away feed.
+// The cluster is deleted whatever happened; an existing one is cleaned instead.
+//
+// On kind, images reach the nodes under their public names without being
+// pushed anywhere: each node serves them to itself as a mirror.
 // Every pod that names one of their repositories must run the candidate's digest.
 //
 // A gate that the candidate fails is a [fault.Refused]. Trouble with the engine
@@ -18,6 +22,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -36,6 +41,9 @@ type Candidate struct {
 	Images []Image
 	// Packages are installed in this order, so each follows those that it needs.
 	Packages []Package
+	History  History
+	// Push puts an image into its registries by digest alone. Only an existing cluster needs it.
+	Push func(context.Context, Image) error
 }
 
 // An Image is a built image and the names under which it will be published.
@@ -45,6 +53,8 @@ type Image struct {
 	Repositories []string
 	Tag          string
 	Index        v1.ImageIndex
+
+	single v1.Image // in place of Index, for an image from before Slipway
 }
 
 // A Package is a packaged chart.
@@ -55,13 +65,15 @@ type Package struct {
 	// Archive is the path of the .tgz.
 	Archive string
 	// Needs names packages that come earlier in [Candidate.Packages].
-	Needs []string
+	Needs    []string
+	Optional bool
 }
 
 // The built-in checks. [Gate.Skip] may name them as it names suites.
 const (
 	CheckInstall   = "install"
 	CheckHelmTests = "helm-tests"
+	CheckUpgrade   = "upgrade"
 )
 
 // A Result is how a check of a passed gate ended.
@@ -75,7 +87,8 @@ const (
 
 // A Report says what a gate ran and what it skipped. It goes into the signed record.
 type Report struct {
-	// Cluster is "kind", or "none" if no check needed one.
+	// Cluster is "kind", "existing", or "none" if no check needed one. NodeImage
+	// and Kubernetes list those of several clusters with semicolons.
 	Cluster    string  `json:"cluster"`
 	NodeImage  string  `json:"nodeImage,omitempty"`
 	Kubernetes string  `json:"kubernetes,omitempty"`
@@ -88,6 +101,7 @@ type Check struct {
 	Result Result `json:"result"`
 	Reason string `json:"reason,omitempty"` // why it was skipped
 	Tries  int    `json:"tries,omitempty"`
+	From   string `json:"from,omitempty"` // the tag that an upgrade started at
 }
 
 // A Gate runs the checks that a configuration asks for.
@@ -98,28 +112,38 @@ type Gate struct {
 	Env []string
 	// Skip holds the reason for each check that is not to run, by name.
 	Skip map[string]string
-	// Log, if set, hears a line for each step. It is never called concurrently.
-	Log func(string)
+	// DryRun keeps every write on this machine, and skips what the machine cannot
+	// do or get. Offline also keeps it from trying to get anything.
+	DryRun, Offline bool
+	// Now is required if there are packages to install.
+	Now func() time.Time
+	// Log, if set, hears a line for each step, and Warn of each check that could
+	// not run. They are never called concurrently.
+	Log, Warn func(string)
 	// Output, if set, gets what setup commands and suites print.
 	Output io.Writer
 }
 
 // Available reports whether [Gate.Run] could start. It is cheap, and meant to
 // be called before the build. The error wraps [ErrNoEngine] if a cluster is
-// needed and no container engine answers.
+// needed and no container engine answers. A dry run can always start.
 func (g Gate) Available(ctx context.Context, cfg *config.Config) error {
 	if err := errors.Join(checkConfig(cfg), CheckSkips(cfg, g.Skip)); err != nil {
 		return err
 	}
-	if !needsCluster(cfg, g.skips(cfg, len(cfg.Charts.Packages)), len(cfg.Charts.Packages)) {
+	if g.DryRun || !needsCluster(cfg, g.skips(cfg, len(cfg.Charts.Packages)), len(cfg.Charts.Packages)) {
 		return nil
+	}
+	if cfg.Gate.Cluster == config.ClusterExisting {
+		_, _, err := reach(cfg, g.Env)
+		return err
 	}
 	_, err := findEngine(ctx, g.Env)
 	return err
 }
 
 // Run tests c. Suites that need no cluster of ours run last, when it is gone.
-// If ctx is cancelled, Run returns once the cluster has been deleted.
+// If ctx is cancelled, Run returns once the cluster has been deleted or cleaned.
 func (g Gate) Run(ctx context.Context, c Candidate) (Report, error) {
 	r, err := g.prepare(c)
 	if err != nil {
@@ -128,8 +152,8 @@ func (g Gate) Run(ctx context.Context, c Candidate) (Report, error) {
 	if err := os.RemoveAll(r.evidence); err != nil {
 		return Report{}, err
 	}
-	if r.kind != nil {
-		if err := r.onCluster(ctx); err != nil {
+	if needsCluster(r.cfg, r.skipped, len(c.Packages)) {
+		if err := r.onClusters(ctx); err != nil {
 			return Report{}, err
 		}
 	}
@@ -160,7 +184,7 @@ func CheckSkips(cfg *config.Config, skip map[string]string) error {
 }
 
 func checkNames(cfg *config.Config) []string {
-	names := []string{CheckInstall, CheckHelmTests}
+	names := []string{CheckInstall, CheckHelmTests, CheckUpgrade}
 	for _, s := range cfg.Gate.Suites {
 		names = append(names, s.Name)
 	}
@@ -170,15 +194,11 @@ func checkNames(cfg *config.Config) []string {
 // checkConfig refuses what the gate could only ignore.
 func checkConfig(cfg *config.Config) error {
 	var problems []error
-	switch gate := cfg.Gate; {
-	case gate.Cluster == config.ClusterExisting:
-		problems = append(problems, cfg.Errorf("gate.cluster", "\"existing\" is not supported yet: the gate cannot put unpublished images on a cluster that it did not make\n"+
-			"Use kind, or use none with a suite that does its own installing."))
-	case gate.Cluster != config.ClusterKind && len(gate.Setup) > 0:
+	if cfg.Gate.Cluster == config.ClusterNone && len(cfg.Gate.Setup) > 0 {
 		problems = append(problems, cfg.Errorf("gate.setup", "there is no cluster to set up\nSet gate.cluster to kind, or move these commands into a suite."))
 	}
 	for i, s := range cfg.Gate.Suites {
-		if s.Name == CheckInstall || s.Name == CheckHelmTests {
+		if s.Name == CheckInstall || s.Name == CheckHelmTests || s.Name == CheckUpgrade {
 			problems = append(problems, cfg.Errorf(fmt.Sprintf("gate.suites[%d].name", i), "%q is the name of a built-in check\nGive the suite another name.", s.Name))
 		}
 	}
@@ -188,6 +208,12 @@ func checkConfig(cfg *config.Config) error {
 func (g Gate) logf(format string, args ...any) {
 	if g.Log != nil {
 		g.Log(fmt.Sprintf(format, args...))
+	}
+}
+
+func (g Gate) warnf(format string, args ...any) {
+	if g.Warn != nil {
+		g.Warn(fmt.Sprintf(format, args...))
 	}
 }
 

@@ -108,22 +108,23 @@ func TestBadInput(t *testing.T) {
 		gate config.Gate
 		skip map[string]string
 	}{
-		"no check \"smok\" to skip\nUse one of: install, helm-tests, s.": {program("true"), map[string]string{"smok": "flaky"}},
-		`skipping "s" needs a reason`:                                    {program("true"), map[string]string{"s": " "}},
-		`gate.cluster: "existing" is not supported yet`:                  {gate: config.Gate{Cluster: config.ClusterExisting}},
-		"gate.setup: there is no cluster":                                {gate: config.Gate{Cluster: config.ClusterNone, Setup: []config.Command{shell("true")}}},
-		`gate.suites[0].name: "install" is the name of a built-in`:       {gate: suite("install", shell("true"))},
-		"gate.suites[0].dir: the commit has no such folder":              {gate: suite("s", config.Command{Run: []config.Template{"true"}, Dir: "nowhere"})},
-		"gate.suites[0].run: no program":                                 {gate: program()},
-		"gate.suites[0].run: cannot run no-such-program":                 {gate: program("no-such-program")},
-		"gate.suites[0].run: cannot run ./absent.sh":                     {gate: program("./absent.sh")},
-		"there is no variable .Tga":                                      {gate: program("echo", "{{ .Tga }}")},
-		"gate.values.core: template":                                     {gate: config.Gate{Cluster: config.ClusterKind, Values: map[string]config.Values{"core": {"a": []any{"{{ .Tga }}"}}}}},
+		"no check \"smok\" to skip\nUse one of: install, helm-tests, upgrade, s.": {program("true"), map[string]string{"smok": "flaky"}},
+		`skipping "s" needs a reason`:                              {program("true"), map[string]string{"s": " "}},
+		"gate.cluster: reading the kubeconfig: there is none":      {gate: config.Gate{Cluster: config.ClusterExisting}},
+		"gate.setup: there is no cluster":                          {gate: config.Gate{Cluster: config.ClusterNone, Setup: []config.Command{shell("true")}}},
+		`gate.suites[0].name: "install" is the name of a built-in`: {gate: suite("install", shell("true"))},
+		"gate.suites[0].dir: the commit has no such folder":        {gate: suite("s", config.Command{Run: []config.Template{"true"}, Dir: "nowhere"})},
+		"gate.suites[0].run: no program":                           {gate: program()},
+		"gate.suites[0].run: cannot run no-such-program":           {gate: program("no-such-program")},
+		"gate.suites[0].run: cannot run ./absent.sh":               {gate: program("./absent.sh")},
+		"there is no variable .Tga":                                {gate: program("echo", "{{ .Tga }}")},
+		"gate.values.core: template":                               {gate: config.Gate{Cluster: config.ClusterKind, Values: map[string]config.Values{"core": {"a": []any{"{{ .Tga }}"}}}}},
 	} {
 		t.Run(want, func(t *testing.T) {
 			c := candidate(t, test.gate)
 			c.Packages = []Package{{Name: "core"}}
-			_, err := Gate{Skip: test.skip}.Run(t.Context(), c)
+			c.Packages[0].Archive = chartFile(t, "core", "1.2.0")
+			_, err := Gate{Env: []string{"HOME=" + t.TempDir()}, Skip: test.skip, Now: time.Now}.Run(t.Context(), c)
 			fails(t, err, fault.ExitInvalid, want)
 		})
 	}
@@ -134,10 +135,9 @@ func TestPackagesArePlanned(t *testing.T) {
 	c := candidate(t, config.Gate{Cluster: config.ClusterKind, Values: map[string]config.Values{"core": values}})
 	c.Packages = []Package{{Name: "crds", Namespace: "kube-system"}, {Name: "core", Needs: []string{"crds"}}}
 
-	planned := must(Gate{}.prepare(c)).packages
+	planned := must(Gate{}.prepare(c)).settings
 
-	equal(t, []string{planned[0].release.Namespace, planned[1].release.Namespace}, []string{"kube-system", "tern"})
-	equal(t, planned[1].release.Values, map[string]any{
+	equal(t, planned["core"].Values, map[string]any{
 		"n": 1, "on": true, "none": nil, "deep": map[string]any{"list": []any{"v1.2.0", map[string]any{"8080": "1.2.0"}}},
 	})
 	equal(t, values["deep"].(config.Values)["list"].([]any)[0], "{{ .Tag }}")

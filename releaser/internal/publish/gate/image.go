@@ -42,6 +42,9 @@ func describeImage(image Image) (candidateImage, error) {
 			c.repositories = append(c.repositories, repo)
 		}
 	}
+	if image.single != nil {
+		return c.withSingle()
+	}
 	index, err := partial.Descriptor(image.Index)
 	if err != nil {
 		return c, err
@@ -62,6 +65,24 @@ func describeImage(image Image) (candidateImage, error) {
 		c.platforms = append(c.platforms, p)
 	}
 	return c, nil
+}
+
+// withSingle describes an image that has no index. Its one manifest stands in for that.
+func (c candidateImage) withSingle() (candidateImage, error) {
+	descriptor, err := partial.Descriptor(c.single)
+	if err != nil {
+		return c, err
+	}
+	config, err := c.single.ConfigName()
+	c.index, c.platforms = *descriptor, []platformImage{{c.single, *descriptor, config}}
+	return c, err
+}
+
+func (c candidateImage) rawManifest() ([]byte, error) {
+	if c.single != nil {
+		return c.single.RawManifest()
+	}
+	return c.Index.RawManifest()
 }
 
 // has reports whether digest is that of the index, or of a manifest or configuration in it.

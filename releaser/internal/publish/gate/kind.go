@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 	"sigs.k8s.io/kind/pkg/cluster"
@@ -36,9 +35,6 @@ type kindCluster struct {
 	name     string
 	provider *cluster.Provider
 	dir      string
-	// These are set once it has started.
-	config *rest.Config
-	client kubernetes.Interface
 }
 
 func newKindCluster(e engine) (*kindCluster, error) {
@@ -56,21 +52,23 @@ func (k *kindCluster) env(e engine) []string {
 	return []string{"KUBECONFIG=" + k.kubeconfig(), "KIND_CLUSTER_NAME=" + k.name, "KIND_EXPERIMENTAL_PROVIDER=" + string(e)}
 }
 
-func (k *kindCluster) start(ctx context.Context, kind *v1alpha4.Cluster) error {
+func (k *kindCluster) start(ctx context.Context, kind *v1alpha4.Cluster) (*testCluster, error) {
 	if err := k.create(ctx, kind); err != nil {
-		return err
+		return nil, err
 	}
 	data, err := os.ReadFile(k.kubeconfig())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if k.config, err = clientcmd.RESTConfigFromKubeConfig(data); err != nil {
-		return err
+	config, err := clientcmd.RESTConfigFromKubeConfig(data)
+	if err != nil {
+		return nil, err
 	}
-	k.config.QPS, k.config.Burst = 100, 200
-	k.config.WarningHandler = rest.NoWarnings{}
-	k.client, err = kubernetes.NewForConfig(k.config)
-	return err
+	c, err := connect(config)
+	if err == nil {
+		c.kind = k
+	}
+	return c, err
 }
 
 // create makes the cluster. kind takes no context, so on cancellation its nodes
@@ -99,21 +97,14 @@ func (k *kindCluster) create(ctx context.Context, kind *v1alpha4.Cluster) error 
 }
 
 // awaitDNS waits for CoreDNS, which in turn needs a ready node and a pod network.
-func (k *kindCluster) awaitDNS(ctx context.Context) error {
+func awaitDNS(ctx context.Context, client kubernetes.Interface) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	dns := health.Object{GroupKind: schema.GroupKind{Group: "apps", Kind: "Deployment"}, Namespace: "kube-system", Name: "coredns"}
-	if _, err := k.client.AppsV1().Deployments(dns.Namespace).Get(ctx, dns.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+	if _, err := client.AppsV1().Deployments(dns.Namespace).Get(ctx, dns.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		return nil // the kind configuration leaves it out
 	}
-	return health.Checker{Client: k.client}.Ready(ctx, []health.Object{dns})
-}
-
-// answers reports whether the API server is still up.
-func (k *kindCluster) answers(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	return k.client.Discovery().RESTClient().Get().AbsPath("/livez").Do(ctx).Error() == nil
+	return health.Checker{Client: client}.Ready(ctx, []health.Object{dns})
 }
 
 func (k *kindCluster) delete() error {

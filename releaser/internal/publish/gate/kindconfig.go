@@ -31,6 +31,22 @@ const (
 	hostsPatch = "[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"" + hostsDir + "\"\n"
 )
 
+// kindConfigs returns a configuration for each of gate.kind.images. An override replaces them all.
+func kindConfigs(cfg *config.Config, source, override string, images []candidateImage) (kinds []*v1alpha4.Cluster, err error) {
+	choices := cfg.Gate.Kind.Images
+	if override != "" || len(choices) == 0 {
+		choices = []string{override}
+	}
+	for _, choice := range choices {
+		kind, err := kindConfig(cfg, source, choice, images)
+		if err != nil {
+			return nil, err
+		}
+		kinds = append(kinds, kind)
+	}
+	return kinds, nil
+}
+
 // kindConfig returns the project's kind configuration, or a single node, made
 // ready for the mirror. The node image is the first of override, gate.kind.image,
 // the node's own and kind's default.

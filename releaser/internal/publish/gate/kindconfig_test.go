@@ -22,7 +22,7 @@ func withKindFile(t *testing.T, content string) Candidate {
 
 func TestNodeImagePrecedence(t *testing.T) {
 	c := withKindFile(t, kindHead+"nodes: [{role: control-plane, image: own}, {role: worker}]")
-	images := func(env ...string) string { return nodeImages(must(Gate{Env: env}.prepare(c)).kind) }
+	images := func(env ...string) string { return nodeImages(must(Gate{Env: env}.prepare(c)).kinds[0]) }
 	equal(t, images(), "own, "+defaults.Image)
 	c.Config.Gate.Kind.Image = "configured"
 	equal(t, images("SLIPWAY_KIND_IMAGE="), "configured")
@@ -38,7 +38,7 @@ nodes:
 - extraMounts:
   - {hostPath: hosts, containerPath: /etc/containerd/certs.d/other.test}`
 	c := withKindFile(t, "\xef\xbb\xbf"+strings.ReplaceAll(text, "\n", "\r\n"))
-	kind := must(Gate{}.prepare(c)).kind
+	kind := must(Gate{}.prepare(c)).kinds[0]
 	equal(t, kind.Nodes[0].ExtraMounts[0].HostPath, filepath.Join(c.Source, "hosts"))
 	equal(t, kind.ContainerdConfigPatches, []string{"# registry.mirrors is gone\nconfig_path = \"/etc/containerd/certs.d\"", hostsPatch})
 }

@@ -86,7 +86,10 @@ func nodeReferences(images []candidateImage, arch string) []string {
 			continue
 		}
 		for _, repo := range image.repositories {
-			refs = append(refs, fmt.Sprintf("%s@%s", repo, image.index.Digest), fmt.Sprintf("%s:%s", repo, image.Tag))
+			refs = append(refs, fmt.Sprintf("%s@%s", repo, image.index.Digest))
+			if image.Tag != "" {
+				refs = append(refs, fmt.Sprintf("%s:%s", repo, image.Tag))
+			}
 		}
 	}
 	return refs

@@ -74,7 +74,7 @@ type mirrorWriter struct {
 type opener func() (io.ReadCloser, error)
 
 func (m *mirrorWriter) image(image candidateImage, arch string) error {
-	m.serve(image, "manifests", image.index, fromBytes(image.Index.RawManifest), image.Tag)
+	m.serve(image, "manifests", image.index, fromBytes(image.rawManifest), distinct([]string{image.Tag})...)
 	for _, p := range image.platforms {
 		manifest, err := p.Manifest()
 		if err != nil {

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"crypto"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,24 +23,27 @@ const DefaultTimeout = 5 * time.Minute
 // input is found while preparing it, before a minute goes into a cluster.
 type run struct {
 	Gate
-	cfg      *config.Config
-	evidence string
-	timeout  time.Duration
+	candidate Candidate
+	cfg       *config.Config
+	evidence  string
+	timeout   time.Duration
 
-	kind     *v1alpha4.Cluster // nil if no check needs a cluster
+	kinds    []*v1alpha4.Cluster // one for each node image
 	images   []candidateImage
 	setup    []command
-	packages []plannedPackage
-	suites   []suite // without the skipped ones
+	packages []Package                   // none if they are not to be installed
+	settings map[string]install.Settings // by package
+	suites   []suite                     // without the skipped ones
 
-	skipped map[string]string // reasons, by check
-	tries   map[string]int    // of the checks that passed
-	report  Report
-}
+	// These are set once it is known that there will be a cluster.
+	temp       string // holds the throw-away feed
+	feedKey    crypto.PublicKey
+	rehearsals []*rehearsal
 
-type plannedPackage struct {
-	name    string
-	release install.Release
+	skipped  map[string]string // reasons, by check
+	tries    map[string]int    // of the checks that passed
+	upgrades []Check
+	report   Report
 }
 
 func (g Gate) prepare(c Candidate) (*run, error) {
@@ -48,7 +52,7 @@ func (g Gate) prepare(c Candidate) (*run, error) {
 		return nil, err
 	}
 	r := &run{
-		Gate: g, cfg: cfg, evidence: filepath.Join(c.Dist, "gate"), timeout: cmp.Or(time.Duration(cfg.Gate.Timeout), DefaultTimeout),
+		Gate: g, candidate: c, cfg: cfg, evidence: filepath.Join(c.Dist, "gate"), timeout: cmp.Or(time.Duration(cfg.Gate.Timeout), DefaultTimeout),
 		skipped: g.skips(cfg, len(c.Packages)), tries: map[string]int{}, report: Report{Cluster: config.ClusterNone},
 	}
 	if err := r.planCommands(c); err != nil {
@@ -61,8 +65,10 @@ func (g Gate) prepare(c Candidate) (*run, error) {
 	if r.images, err = describeImages(c.Images); err != nil {
 		return nil, err
 	}
-	if r.kind, err = kindConfig(cfg, c.Source, lookUp(g.Env, "SLIPWAY_KIND_IMAGE"), r.images); err != nil {
-		return nil, err
+	if cfg.Gate.Cluster == config.ClusterKind {
+		if r.kinds, err = kindConfigs(cfg, c.Source, lookUp(g.Env, "SLIPWAY_KIND_IMAGE"), r.images); err != nil {
+			return nil, err
+		}
 	}
 	return r, r.planPackages(c)
 }
@@ -71,7 +77,7 @@ func (g Gate) prepare(c Candidate) (*run, error) {
 func (g Gate) skips(cfg *config.Config, packages int) map[string]string {
 	skipped := map[string]string{}
 	if packages > 0 {
-		if cfg.Gate.Cluster != config.ClusterKind {
+		if cfg.Gate.Cluster == config.ClusterNone {
 			skipped[CheckInstall] = "gate.cluster is none"
 		}
 		if skipped[CheckInstall] != "" || g.Skip[CheckInstall] != "" {
@@ -87,7 +93,7 @@ func (g Gate) skips(cfg *config.Config, packages int) map[string]string {
 
 func needsCluster(cfg *config.Config, skipped map[string]string, packages int) bool {
 	needs := func(s config.Suite) bool { return !s.OwnCluster && skipped[s.Name] == "" }
-	return cfg.Gate.Cluster == config.ClusterKind &&
+	return cfg.Gate.Cluster != config.ClusterNone &&
 		(packages > 0 && skipped[CheckInstall] == "" || slices.ContainsFunc(cfg.Gate.Suites, needs))
 }
 
@@ -114,31 +120,43 @@ func (r *run) planCommands(c Candidate) error {
 		}
 		r.suites = append(r.suites, suite{
 			command: cmd, name: spec.Name, retries: spec.Retries, timeout: time.Duration(spec.Timeout),
-			onCluster: r.cfg.Gate.Cluster == config.ClusterKind && !spec.OwnCluster,
+			onCluster: r.cfg.Gate.Cluster != config.ClusterNone && !spec.OwnCluster,
 		})
 	}
 	return nil
 }
 
-func (r *run) planPackages(c Candidate) error {
+func (r *run) planPackages(c Candidate) (err error) {
 	if r.skipped[CheckInstall] != "" {
 		return nil
 	}
+	var names []string
 	for _, p := range c.Packages {
 		for _, need := range p.Needs {
-			if !slices.ContainsFunc(r.packages, func(earlier plannedPackage) bool { return earlier.name == need }) {
+			if !slices.Contains(names, need) {
 				return fmt.Errorf("package %s needs %s, which does not come before it", p.Name, need)
 			}
 		}
-		values, err := expandMap(c.Vars, r.cfg.Gate.Values[p.Name])
-		if err != nil {
-			return r.cfg.Errorf("gate.values."+p.Name, "%w", err)
-		}
-		r.packages = append(r.packages, plannedPackage{p.Name, install.Release{
-			Name: p.ReleaseName, Namespace: cmp.Or(p.Namespace, r.cfg.Project), Archive: p.Archive, Values: values,
-		}})
+		names = append(names, p.Name)
 	}
-	return nil
+	r.packages = c.Packages
+	r.settings, err = r.settingsOf(c.Vars, names)
+	return err
+}
+
+// settingsOf returns gate.values for these packages, as a release with vars sees them.
+func (r *run) settingsOf(vars config.Vars, packages []string) (map[string]install.Settings, error) {
+	settings := map[string]install.Settings{}
+	for _, name := range packages {
+		values, err := expandMap(vars, r.cfg.Gate.Values[name])
+		if err != nil {
+			return nil, r.cfg.Errorf("gate.values."+name, "%w", err)
+		}
+		if len(values) > 0 {
+			settings[name] = install.Settings{Values: values}
+		}
+	}
+	return settings, nil
 }
 
 // expandMap copies values with each string expanded. Maps come out as plain
@@ -180,16 +198,34 @@ func expandValue(vars config.Vars, value any) (any, error) {
 
 // finish lists the checks in the configuration's order.
 func (r *run) finish() Report {
+	if r.tries[CheckInstall] > 0 {
+		r.skipped[CheckHelmTests] = cmp.Or(r.skipped[CheckHelmTests], "the charts have no tests")
+	}
+	r.skipped[CheckUpgrade] = cmp.Or(r.skipped[CheckUpgrade], r.whyNoUpgrade())
 	r.report.Checks = []Check{}
 	for _, name := range checkNames(r.cfg) {
-		if tries := r.tries[name]; tries > 0 {
+		switch tries, reason := r.tries[name], r.skipped[name]; {
+		case tries > 0:
 			r.report.Checks = append(r.report.Checks, Check{Name: name, Result: Passed, Tries: tries})
-		} else if reason := r.skipped[name]; reason != "" {
+		case reason != "":
 			r.logf("skipped %s: %s", name, reason)
 			r.report.Checks = append(r.report.Checks, Check{Name: name, Result: Skipped, Reason: reason})
+		case name == CheckUpgrade:
+			r.report.Checks = append(r.report.Checks, r.upgrades...)
 		}
 	}
 	return r.report
+}
+
+// whyNoUpgrade is empty if a rehearsal was tried, and for a first release, which has none to skip.
+func (r *run) whyNoUpgrade() string {
+	switch {
+	case len(r.upgrades) > 0 || len(r.candidate.Packages) == 0 || r.candidate.History.Previous == "" && len(r.origins()) == 0:
+		return ""
+	case r.skipped[CheckInstall] != "":
+		return "the packages were not installed"
+	}
+	return "gate.upgradeFrom is empty"
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -75,7 +75,7 @@ func (r *run) runSuite(ctx context.Context, s suite, clusterEnv []string) error 
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err == nil:
-			r.tries[s.name] = try
+			r.tries[s.name] = max(r.tries[s.name], try)
 			return nil
 		case !errors.As(err, new(programFailure)):
 			return err

@@ -68,7 +68,7 @@ func Run(ctx context.Context, real release.World, req release.Request, o Options
 	}
 	defer os.RemoveAll(dir)
 	r := &rehearsal{Options: o, real: real, request: req, mirrors: map[string]*git.Mirror{}}
-	r.request.EngineOptional = true
+	r.request.EngineOptional, r.request.Offline = true, o.Offline
 	if r.box, err = sandbox.Start(sandbox.Options{Dir: dir, Env: real.Env, Now: real.Now}); err != nil {
 		return nil, err
 	}

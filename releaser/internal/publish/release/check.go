@@ -3,14 +3,12 @@ package release
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
-	"github.com/slipway/slipway/releaser/internal/publish/gate"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/tag"
@@ -27,7 +25,8 @@ type candidate struct {
 	previous string
 	notes    string
 	marks    record.Marks
-	skip     map[string]string // checks of the gate, with reasons
+	// published is the tag's channel in the feed. It is nil before the channel's first release.
+	published *feed.Channel
 }
 
 // check finds every problem that can be found before a build, and writes nothing.
@@ -63,7 +62,8 @@ func (r *run) checkSealed(ctx context.Context) (*shipment, error) {
 	if err != nil {
 		return nil, err
 	}
-	if listed := f.Channels[s.Channel].Find(r.Tag); listed != nil && listed.Withdrawn != nil {
+	listed := f.Channels[s.Channel].Find(r.Tag)
+	if s.shipped = f.Sequence > 0 && f.Channels[s.Channel].Has(r.Tag); listed != nil && listed.Withdrawn != nil {
 		s.withdrawn = true
 		return s, nil
 	}
@@ -113,7 +113,7 @@ func (r *run) checkNew(ctx context.Context, t *flow.Task, keysErr error) (*candi
 	checks := []func() error{
 		func() error { return r.checkSource(ctx, t, c) },
 		func() error { return r.checkHistory(ctx, c, keysErr == nil) },
-		func() (err error) { c.skip, err = r.checkGate(ctx, t); return err },
+		func() error { return r.checkGate(ctx) },
 		func() (err error) { c.marks, err = r.marks(ctx, c.tag); return err },
 		func() error { return r.checkGitHub(ctx) },
 		func() error { return r.checkWebsite(ctx, c.tag.Tag.Channel) },
@@ -172,32 +172,13 @@ func (r *run) checkHistory(ctx context.Context, c *candidate, haveKeys bool) err
 		var f *feed.Feed
 		if f, feedErr = r.site.Feed(ctx); feedErr == nil {
 			previous, _ := f.Channels[c.tag.Tag.Channel].Previous(c.tag.Tag.Version)
-			c.previous = previous.Tag
+			c.previous, c.published = previous.Tag, f.Channels[c.tag.Tag.Channel]
 			_, feedErr = r.signFeed(f)
 		}
 	}
 	var err error
 	c.notes, err = r.notes(ctx, c.tag.Tag, c.tag.Commit, c.previous)
 	return errors.Join(feedErr, err)
-}
-
-func (r *run) checkGate(ctx context.Context, t *flow.Task) (map[string]string, error) {
-	if err := gate.CheckSkips(r.cfg, r.SkipGate); err != nil {
-		return nil, err
-	}
-	err := gate.Gate{Env: r.Env, Skip: r.SkipGate}.Available(ctx, r.cfg)
-	if !r.EngineOptional || !errors.Is(err, gate.ErrNoEngine) {
-		return r.SkipGate, err
-	}
-	t.Warnf("the gate will not run on a cluster: %v", gate.ErrNoEngine)
-	skip := map[string]string{gate.CheckInstall: gate.ErrNoEngine.Error()}
-	for _, suite := range r.cfg.Gate.Suites {
-		if !suite.OwnCluster {
-			skip[suite.Name] = gate.ErrNoEngine.Error()
-		}
-	}
-	maps.Copy(skip, r.SkipGate)
-	return skip, nil
 }
 
 func (r *run) checkGitHub(ctx context.Context) error {

@@ -3,19 +3,54 @@ package release
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
+	"time"
 
+	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/build"
+	"github.com/slipway/slipway/releaser/internal/publish/chart"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/gate"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
+	"github.com/slipway/slipway/releaser/version"
 )
 
+// checkGate finds out before the build whether the gate can run.
+func (r *run) checkGate(ctx context.Context) error {
+	return gate.Gate{Env: r.Env, Skip: r.SkipGate, DryRun: r.EngineOptional}.Available(ctx, r.cfg)
+}
+
 func (r *run) gate(ctx context.Context, t *flow.Task, c *candidate, built *artifacts) (record.Gate, error) {
-	subject := gate.Candidate{Config: r.cfg, Vars: built.Vars, Source: built.source.dir, Dist: r.Dist}
+	report, err := gate.Gate{
+		Env: r.Env, Skip: r.SkipGate, DryRun: r.EngineOptional, Offline: r.Offline, Now: r.Now,
+		Log: t.Log, Warn: func(line string) { t.Warnf("%s", line) }, Output: r.Output,
+	}.Run(ctx, r.gateCandidate(t, c, built))
+	if err != nil {
+		return record.Gate{}, err
+	}
+	tested := record.Gate{Cluster: report.Cluster, NodeImage: report.NodeImage, Kubernetes: report.Kubernetes}
+	for _, check := range report.Checks {
+		tested.Checks = append(tested.Checks, record.Check{Name: check.Name, Result: string(check.Result), Reason: check.Reason, Tries: check.Tries, From: check.From})
+		if check.From != "" {
+			check.Name += " from " + check.From
+		}
+		t.Did("%s %s", check.Name, check.Result)
+	}
+	if len(report.Checks) == 0 {
+		t.Did("nothing to test")
+	}
+	return tested, built.unchanged()
+}
+
+func (r *run) gateCandidate(t *flow.Task, c *candidate, built *artifacts) gate.Candidate {
+	subject := gate.Candidate{Config: r.cfg, Vars: built.Vars, Source: built.source.dir, Dist: r.Dist, History: r.history(t, c)}
 	for _, m := range built.Images {
 		names := slices.Compact(slices.Sorted(slices.Values(append([]string{m.PullAs}, m.Repositories...))))
 		subject.Images = append(subject.Images, gate.Image{Name: m.Name, Repositories: names, Tag: m.Tag, Index: m.Index})
@@ -26,21 +61,53 @@ func (r *run) gate(ctx context.Context, t *flow.Task, c *candidate, built *artif
 		}
 		pkg := packaged.Package
 		subject.Packages = append(subject.Packages,
-			gate.Package{Name: pkg.Name, ReleaseName: pkg.ReleaseName, Namespace: pkg.Namespace, Archive: packaged.Path, Needs: pkg.Needs})
+			gate.Package{Name: pkg.Name, ReleaseName: pkg.ReleaseName, Namespace: pkg.Namespace, Archive: packaged.Path, Needs: pkg.Needs, Optional: pkg.Optional})
 	}
-	report, err := gate.Gate{Env: r.Env, Skip: c.skip, Log: t.Log, Output: r.Output}.Run(ctx, subject)
-	if err != nil {
-		return record.Gate{}, err
+	// No version name resolves to what is pushed here, and only what passes is signed.
+	subject.Push = func(ctx context.Context, image gate.Image) error {
+		i := slices.IndexFunc(built.Images, func(m build.Image) bool { return m.Name == image.Name })
+		for _, repository := range built.Images[i].Repositories {
+			if err := r.policy(t).Do(ctx, func() error { return r.Registry.Push(ctx, repository, image.Index) }); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
-	tested := record.Gate{Cluster: report.Cluster, NodeImage: report.NodeImage, Kubernetes: report.Kubernetes}
-	for _, check := range report.Checks {
-		tested.Checks = append(tested.Checks, record.Check{Name: check.Name, Result: string(check.Result), Reason: check.Reason, Tries: check.Tries})
-		t.Did("%s %s", check.Name, check.Result)
+	return subject
+}
+
+// history reads from the real registries even in a dry run, whose own are empty.
+func (r *run) history(t *flow.Task, c *candidate) gate.History {
+	channel := c.tag.Tag.Channel
+	h := gate.History{
+		Previous: c.previous, Channel: c.published, Registry: r.InputRegistry, Web: r.InputWeb, Retry: r.policy(t),
+		Vars: func(id feed.ID) config.Vars {
+			return Vars(r.cfg, version.Tag{Name: id.Tag, Channel: channel, Version: id.Version}, string(r.refs.Tag(id.Tag).Peeled), time.Time{})
+		},
+		Listed: func(ctx context.Context, pkg feed.Package) ([]byte, string, error) {
+			return r.site.Listed(ctx, channel, pkg)
+		},
+		ReadFile: r.readAtTag,
 	}
-	if len(report.Checks) == 0 {
-		t.Did("nothing to test")
+	if r.EngineOptional {
+		h.Retry.Tries = min(h.Retry.Tries, 2) // a dry run may well have no network
 	}
-	return tested, built.unchanged()
+	return h
+}
+
+func (r *run) readAtTag(ctx context.Context, tag, path string) ([]byte, error) {
+	ref := r.refs.Tag(tag)
+	if ref.ID == "" {
+		return nil, nil
+	}
+	if err := r.scratch.Fetch(ctx, r.origin(), ref.ID); err != nil {
+		return nil, err
+	}
+	data, err := r.scratch.ReadFile(ctx, ref.Peeled, path, chart.MaxFileSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
 }
 
 // unchanged makes sure that what the suites leave in dist/ is what they were given.

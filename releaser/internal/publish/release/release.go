@@ -88,8 +88,10 @@ type Request struct {
 	Marks record.Marks
 	// SkipGate holds the reason for each check of the gate that is not to run.
 	SkipGate map[string]string
-	// EngineOptional skips what needs a cluster if no container engine answers.
+	// EngineOptional keeps the gate to this machine, and has it skip what it cannot get there.
 	EngineOptional bool
+	// Offline keeps the gate from fetching a node image or an earlier release.
+	Offline bool
 
 	Observe flow.Observer
 	Output  io.Writer // gets what hooks and suites print
@@ -169,7 +171,9 @@ func Run(ctx context.Context, w World, req Request) (*Result, error) {
 	case s.withdrawn:
 		result.State = Withdrawn
 	case req.UntilSeal:
-		result.State = Sealed
+		if !s.shipped {
+			result.State = Sealed
+		}
 		result.Findings, err = s.hold(ctx)
 	default:
 		result.URL = r.releaseURL(req.Tag)

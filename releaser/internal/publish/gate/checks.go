@@ -1,0 +1,222 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/install"
+	"github.com/slipway/slipway/releaser/internal/fault"
+)
+
+// A pass is what is left to do on one kind of cluster. It outlives a kind
+// cluster that cannot be emptied between two checks.
+type pass struct {
+	install bool
+	// rehearsals run from the last to the first, since the suites, which may
+	// leave anything behind, belong to the first.
+	rehearsals []*rehearsal
+	suites     bool
+}
+
+func (r *run) newPass() *pass {
+	return &pass{
+		install: len(r.packages) > 0, rehearsals: slices.Clone(r.rehearsals),
+		suites: slices.ContainsFunc(r.suites, func(s suite) bool { return s.onCluster }),
+	}
+}
+
+// exercise does what is left of todo. The fresh install comes first, while nothing has touched the cluster.
+func (r *run) exercise(ctx context.Context, c *testCluster, todo *pass) error {
+	if todo.install {
+		if err := r.checkInstall(ctx, c); err != nil {
+			return err
+		}
+		todo.install = false
+	}
+	for last := len(todo.rehearsals) - 1; last >= 0; last-- {
+		if err := r.rehearse(ctx, c, todo.rehearsals[last], todo); err != nil {
+			return err
+		}
+		todo.rehearsals = todo.rehearsals[:last]
+	}
+	if todo.suites && len(r.packages) > 0 && c.holds != r.candidate.Vars.Tag {
+		if err := r.empty(ctx, c); err != nil {
+			return err
+		}
+		if err := r.checkInstall(ctx, c); err != nil {
+			return err
+		}
+	}
+	return r.runClusterSuites(ctx, c, todo)
+}
+
+func (r *run) runClusterSuites(ctx context.Context, c *testCluster, todo *pass) error {
+	for _, s := range r.suites {
+		if s.onCluster && todo.suites {
+			if err := r.runSuite(ctx, s, c.env); err != nil {
+				return err
+			}
+		}
+	}
+	todo.suites = false
+	return nil
+}
+
+// checkInstall installs and tests the candidate while its pods are audited.
+func (r *run) checkInstall(ctx context.Context, c *testCluster) error {
+	var result install.Result
+	used, err := auditPods(ctx, c.client, c.watched, r.images, func(ctx context.Context) (err error) {
+		r.logf("installing %s", r.candidate.Vars.Tag)
+		c.used, c.holds = true, r.candidate.Vars.Tag
+		if result, err = r.product(c).Install(ctx, install.InstallOptions{All: true, Channel: freshChannel, Version: c.holds, Settings: r.settings}); err != nil {
+			return fault.Refused("the packages did not install: %w", err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, image := range r.images {
+		if !slices.Contains(used, image.Name) {
+			r.logf("no pod of the packages ran image %s", image.Name)
+		}
+	}
+	r.tries[CheckInstall] = 1
+	if r.skipped[CheckHelmTests] != "" {
+		return nil
+	}
+	for _, step := range result.Steps {
+		for _, change := range step.Changes {
+			if change.Tests > 0 {
+				r.logf("Helm tests of %s: %d passed", change.Package, change.Tests)
+				r.tries[CheckHelmTests] = 1
+			}
+		}
+	}
+	return nil
+}
+
+// rehearse installs an earlier release, upgrades it to the candidate, and rolls that back.
+func (r *run) rehearse(ctx context.Context, c *testCluster, h *rehearsal, todo *pass) error {
+	from, to := h.path[0].Tag, r.candidate.Vars.Tag
+	if reason, err := r.installEarlier(ctx, c, h); err != nil || reason != "" {
+		if err == nil {
+			r.skipUpgrade(from, fmt.Sprintf("on Kubernetes %s, %s", c.kubernetes, reason))
+		}
+		return err
+	}
+	r.logf("upgrading from %s", from)
+	product := r.product(c)
+	_, err := product.Upgrade(ctx, install.UpgradeOptions{Version: to, Settings: h.upgradeSettings(r.settings)})
+	if err == nil && h.addsPackages() {
+		_, err = product.Install(ctx, install.InstallOptions{All: true, Settings: r.settings})
+	}
+	if err != nil {
+		return fault.Refused("%s cannot be upgraded to %s: %s", from, to, err.Error())
+	}
+	if len(todo.rehearsals) == 1 {
+		if err := r.runClusterSuites(ctx, c, todo); err != nil {
+			return err
+		}
+	}
+	back := h.path[len(h.path)-2].Tag
+	r.logf("rolling back to %s", back)
+	product.SkipTests = true
+	if _, err := product.Rollback(ctx, install.RollbackOptions{Reason: "the gate's rehearsal"}); err != nil {
+		return fault.Refused("%s cannot be rolled back to %s: %s", to, back, err.Error())
+	}
+	r.noteUpgrade(Check{Name: CheckUpgrade, Result: Passed, Tries: 1, From: from})
+	return nil
+}
+
+// installEarlier sets the stage for a rehearsal, or returns why that cannot be
+// done here. A release that is public already cannot fail this one's gate.
+func (r *run) installEarlier(ctx context.Context, c *testCluster, h *rehearsal) (reason string, err error) {
+	first := h.path[0]
+	if err := h.fits(c.kubernetes); err != nil {
+		return err.Error(), nil
+	}
+	wasUsed := c.used
+	if err := r.empty(ctx, c); err != nil {
+		return "", err
+	}
+	if c.kind != nil && len(h.images) > 0 {
+		r.logf("copying the images of %s to the nodes", first.Tag)
+		if err := mirrorImages(ctx, c.kind, h.images); err != nil {
+			return r.outage(ctx, first.Tag, err)
+		}
+	}
+	r.logf("installing %s", first.Tag)
+	aside := *r
+	aside.evidence = filepath.Join(r.evidence, "from-"+first.Version.String())
+	product := aside.product(c)
+	product.SkipTests, c.used, c.holds = true, true, first.Tag
+	_, err = product.Install(ctx, install.InstallOptions{All: true, Channel: h.channel, Version: first.Tag, Settings: h.settings})
+	c.kept = false
+	switch {
+	case err == nil || ctx.Err() != nil || !c.answers(ctx):
+		return "", err
+	case wasUsed && c.kind != nil:
+		return "", fmt.Errorf("%w: %s did not install on it", errUnclean, first.Tag)
+	}
+	return first.Tag + " itself does not install: " + firstLine(err), nil
+}
+
+// fits reports whether every release of the rehearsal supports a version of Kubernetes.
+func (h *rehearsal) fits(kubernetes string) error {
+	var problems []error
+	for _, release := range h.path {
+		one := feed.Channel{Releases: []feed.Release{release}}
+		_, err := one.Path(feed.Move{To: release.Tag, Kubernetes: kubernetes, Packages: packageNames(release)})
+		problems = append(problems, err)
+	}
+	if err := errors.Join(problems...); err != nil {
+		return errors.New(firstLine(err))
+	}
+	return nil
+}
+
+// upgradeSettings leaves out the optional packages that the first release lacks.
+func (h *rehearsal) upgradeSettings(all map[string]install.Settings) map[string]install.Settings {
+	settings := map[string]install.Settings{}
+	for _, p := range h.path[len(h.path)-1].Packages {
+		if own, found := all[p.Name]; found && (!p.Optional || slices.Contains(packageNames(h.path[0]), p.Name)) {
+			settings[p.Name] = own
+		}
+	}
+	return settings
+}
+
+func (h *rehearsal) addsPackages() bool {
+	return slices.ContainsFunc(h.path[len(h.path)-1].Packages, func(p feed.Package) bool {
+		return !slices.Contains(packageNames(h.path[0]), p.Name)
+	})
+}
+
+func packageNames(release feed.Release) (names []string) {
+	for _, p := range release.Packages {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
+func (r *run) skipUpgrade(from, reason string) {
+	r.warnf("the upgrade from %s was not rehearsed: %s", from, reason)
+	r.noteUpgrade(Check{Name: CheckUpgrade, Result: Skipped, Reason: reason, From: from})
+}
+
+func (r *run) noteUpgrade(check Check) {
+	if !slices.Contains(r.upgrades, check) {
+		r.upgrades = append(r.upgrades, check)
+	}
+}
+
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
+}
