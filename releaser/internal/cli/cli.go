@@ -105,6 +105,7 @@ Exit status: 0 done, 1 failed (running again may help), 2 bad usage or configura
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "the result's `FORMAT`: text or json")
 	root.AddCommand(a.checkCommand(), a.demoCommand(), a.feedCommand(), a.keygenCommand(), a.notesCommand(), a.releaseCommand(),
 		a.tagCommand(), a.verifyCommand(), a.versionCommand())
+	root.AddCommand(a.installCommand(), a.upgradeCommand(), a.rollbackCommand(), a.uninstallCommand(), a.statusCommand())
 	return root
 }
 

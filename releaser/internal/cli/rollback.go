@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/slipway/slipway/releaser/internal/cluster/install"
+)
+
+func (a *app) rollbackCommand() *cobra.Command {
+	var flags clusterFlags
+	var options install.RollbackOptions
+	command := &cobra.Command{
+		Use:   "rollback [PACKAGE...]",
+		Short: "Return an installed product to an earlier release",
+		Long: `Return an installed product to the release before its last upgrade.
+
+All installed packages move together, and CRDs stay as they are. This needs no
+feed. "slipway upgrade" does not take the release that was left again without --retry.`,
+		Example: `  slipway rollback --reason "latency doubled"
+  slipway rollback --version v2.3.0 --dry-run`,
+		RunE: func(command *cobra.Command, args []string) error {
+			p, err := a.productOnCluster(flags)
+			if err != nil {
+				return err
+			}
+			if err := a.moveTogether(command.Context(), p, args); err != nil {
+				return err
+			}
+			result, err := p.Rollback(command.Context(), options)
+			return a.report(flags, result, err)
+		},
+	}
+	flags.registerApply(command)
+	command.Flags().StringVar(&options.Version, "version", "", "the `TAG` or version of another earlier release in the feed")
+	command.Flags().StringVar(&options.Reason, "reason", "", "the `TEXT` that status shows beside the release that was left")
+	return command
+}

@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/install"
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/version"
+)
+
+// A productStatus is what the cluster says of a product, and what its feed adds.
+type productStatus struct {
+	install.Status
+	// Available is the channel's head, if that is higher than what is installed.
+	Available string `json:"available,omitempty"`
+	// Security and Breaking say that a release up to Available has that mark.
+	Security  bool             `json:"security,omitempty"`
+	Breaking  bool             `json:"breaking,omitempty"`
+	Withdrawn *feed.Withdrawal `json:"withdrawn,omitempty"`
+	// FeedError says why the fields above are not known.
+	FeedError string `json:"feedError,omitempty"`
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	var flags clusterFlags
+	var offline bool
+	command := &cobra.Command{
+		Use:   "status [PACKAGE...]",
+		Short: "Show what is installed on a cluster, its health, and what the feed offers",
+		Long: `Show each product that Slipway installed on a cluster: its release, the health of
+its packages, and what its feed offers. Nothing is written.`,
+		Example: "  slipway status\n  slipway status core --output json",
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.status(command.Context(), args, flags, offline)
+		},
+	}
+	flags.register(command)
+	command.Flags().BoolVar(&offline, "offline", false, "do not read the feed")
+	return command
+}
+
+func (a *app) status(ctx context.Context, named []string, flags clusterFlags, offline bool) error {
+	flags.dryRun = true
+	p, err := a.productOnCluster(flags)
+	if err != nil {
+		return err
+	}
+	installed, err := listProducts(ctx, p, len(named) > 0 || flags.feed != "" || flags.product != "")
+	if err != nil {
+		return err
+	}
+	products, texts := []productStatus{}, []string{}
+	for _, status := range installed {
+		s := productStatus{Status: status, FeedError: "--offline is set"}
+		if s.Packages, err = choosePackages(s.Packages, named); err != nil {
+			return err
+		}
+		if p.Name, p.Namespace = s.Product, s.Namespace; !offline {
+			s.readFeed(ctx, p)
+		}
+		s.FeedURL = source.Display(s.FeedURL)
+		products, texts = append(products, s), append(texts, s.text())
+	}
+	return a.print(struct {
+		Products []productStatus `json:"products"`
+	}{products}, cmp.Or(strings.Join(texts, "\n"), "Slipway has installed nothing here.\n"))
+}
+
+func listProducts(ctx context.Context, p install.Product, exactlyOne bool) ([]install.Status, error) {
+	if !exactlyOne {
+		return p.List(ctx)
+	}
+	status, err := p.Status(ctx)
+	return []install.Status{status}, err
+}
+
+// choosePackages returns the named packages, or all if none is named.
+func choosePackages(installed []install.PackageStatus, named []string) ([]install.PackageStatus, error) {
+	var names []string
+	var chosen []install.PackageStatus
+	for _, pkg := range installed {
+		if names = append(names, pkg.Name); len(named) == 0 || slices.Contains(named, pkg.Name) {
+			chosen = append(chosen, pkg)
+		}
+	}
+	for _, name := range named {
+		if !slices.Contains(names, name) {
+			return nil, fault.Invalid("package %q is not installed\nName one of these: %s.", name, strings.Join(names, ", "))
+		}
+	}
+	return chosen, nil
+}
+
+func (s *productStatus) readFeed(ctx context.Context, p install.Product) {
+	f, err := p.ReadFeed(ctx)
+	if err != nil {
+		s.FeedError = firstLine(err.Error())
+		return
+	}
+	channel := f.Channels[s.Channel]
+	if channel == nil {
+		s.FeedError = fmt.Sprintf("the feed has no channel %q", s.Channel)
+		return
+	}
+	s.FeedError = ""
+	head, found := channel.Highest(func(v version.Version) bool { return v.Prerelease() == "" && v.Compare(s.Version) > 0 })
+	s.Available = head.Tag
+	for _, r := range channel.Releases {
+		if r.Version == s.Version {
+			s.Withdrawn = r.Withdrawn
+		}
+		if found && r.Version.Compare(s.Version) > 0 && r.Version.Compare(head.Version) <= 0 {
+			s.Security, s.Breaking = s.Security || r.Security, s.Breaking || r.Breaking
+		}
+	}
+}
+
+func (s productStatus) text() string {
+	var facts table
+	facts.add("Product", s.Product+" in namespace "+s.Namespace)
+	facts.add("Release", cmp.Or(s.Tag, "none")+" on channel "+cmp.Or(s.Channel, "none"))
+	if s.Withdrawn != nil {
+		facts.add("Withdrawn", s.Withdrawn.Reason)
+	}
+	facts.add("Available", s.offer())
+	if s.Previous != "" {
+		facts.add("Previous", s.Previous)
+	}
+	facts.add("Feed", s.FeedURL)
+	for _, failure := range s.Failed {
+		facts.add("Rolled back", fmt.Sprintf("%s at %s: %s", failure.Tag, failure.Time.Format(time.RFC3339), firstLine(failure.Reason)))
+	}
+	switch j := s.Journal; {
+	case j != nil && s.Holder != "":
+		facts.add("Under way", fmt.Sprintf("%s to %s by %s", j.Operation, j.Tag, s.Holder))
+	case j != nil:
+		facts.add("Interrupted", fmt.Sprintf("%s to %s by %s; run it again", j.Operation, j.Tag, j.Holder))
+	case s.Holder != "":
+		facts.add("Locked", "by "+s.Holder)
+	}
+	packages := table{{"PACKAGE", "HELM RELEASE", "CHART", "REVISION", "HA", "HEALTH"}}
+	for _, pkg := range s.Packages {
+		health := "healthy"
+		if !pkg.Healthy {
+			health = "unhealthy: " + firstLine(cmp.Or(pkg.Problem, pkg.Helm))
+		}
+		if pkg.Drifted {
+			health += "; helm has changed its version"
+		}
+		packages.add(pkg.Name, pkg.String(), pkg.Chart+" "+pkg.Version, strconv.Itoa(pkg.Revision), strconv.FormatBool(pkg.HA), health)
+	}
+	return facts.String() + "\n" + packages.String()
+}
+
+func (s productStatus) offer() string {
+	if s.FeedError != "" {
+		return "unknown: " + s.FeedError
+	}
+	text := cmp.Or(s.Available, "nothing newer")
+	if s.Security {
+		text += ", with a security fix"
+	}
+	if s.Breaking {
+		text += ", with a breaking change"
+	}
+	return text
+}
