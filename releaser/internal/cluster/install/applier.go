@@ -62,20 +62,22 @@ func (a *applier) Build(reader io.Reader, validate bool) (kube.ResourceList, err
 	if err == nil || validate {
 		return resources, err
 	}
-	served, err := a.inServedVersions(string(text))
+	objects, err := manifest.Parse(string(text))
+	if err == nil {
+		objects, err = a.crds.inServedVersions(objects)
+	}
+	if err != nil {
+		return nil, err
+	}
+	served, err := manifest.Format(objects...)
 	if err != nil {
 		return nil, err
 	}
 	return a.Client.Build(strings.NewReader(served), false)
 }
 
-func (a *applier) inServedVersions(text string) (string, error) {
-	objects, err := manifest.Parse(text)
-	if err != nil {
-		return "", err
-	}
-	mapper := restmapper.NewDeferredDiscoveryRESTMapper(a.crds.discovery)
-	var served []manifest.Object
+func (c *cluster) inServedVersions(objects []manifest.Object) (served []manifest.Object, err error) {
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(c.discovery)
 	for _, o := range objects {
 		kind := o.GroupVersionKind()
 		mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
@@ -83,16 +85,16 @@ func (a *applier) inServedVersions(text string) (string, error) {
 			mapping, err = mapper.RESTMapping(kind.GroupKind())
 		}
 		if meta.IsNoMatchError(err) {
-			a.crds.voice.warnf("the cluster no longer has the kind of %s, so it is passed over", manifest.Name(o))
+			c.voice.warnf("the cluster no longer has the kind of %s, so it is passed over", manifest.Name(o))
 			continue
 		}
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		o.SetGroupVersionKind(mapping.GroupVersionKind)
 		served = append(served, o)
 	}
-	return manifest.Format(served...)
+	return served, nil
 }
 
 // Create replaces a hook that an interrupted or failed run left behind, which Helm would stumble over for good.

@@ -135,7 +135,10 @@ func (p *preflight) foresee(c change) (r rendering, err error) {
 	case ActionUninstall:
 		return r, nil
 	case ActionRollback:
-		if recorded, err = recordedObjects(p.histories[c.want.Place].at(c.want.Revision)); err != nil {
+		if recorded, err = recordedObjects(p.histories[c.want.Place].at(c.want.Revision)); err == nil {
+			recorded, err = p.inServedVersions(recorded)
+		}
+		if err != nil {
 			return r, err
 		}
 	}

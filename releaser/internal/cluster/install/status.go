@@ -7,6 +7,7 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 
 	"github.com/slipway/slipway/releaser/internal/cluster/health"
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 )
 
@@ -48,7 +49,7 @@ func (p Product) List(ctx context.Context) ([]Status, error) {
 func (s *session) status(ctx context.Context) (status Status, err error) {
 	current := s.state.Current
 	status = Status{
-		Product: s.Name, Namespace: s.Namespace, FeedURL: s.state.Feed.URL, Sequence: s.state.Feed.Sequence,
+		Product: s.Name, Namespace: s.Namespace, FeedURL: source.Display(s.state.Feed.URL), Sequence: s.state.Feed.Sequence,
 		Channel: current.Channel, ID: current.ID, Failed: s.state.Failed, Journal: s.state.Journal, Packages: []PackageStatus{},
 	}
 	if s.state.Previous != nil {

@@ -67,6 +67,9 @@ func (s *session) takeAll(ctx context.Context, operation string, steps []step) e
 			}
 		}
 		forecasts, err := s.check(ctx, steps[i:]...)
+		if errors.Is(err, ErrPreflight) && s.state.Journal != nil {
+			return errors.Join(err, s.recover(ctx)) // it cannot go on, so it goes back
+		}
 		if err != nil {
 			return err
 		}
@@ -138,11 +141,8 @@ func (s *session) recordWorld(current *state.State) {
 func (s *session) take(ctx context.Context, operation string, planned step, forecasts []forecast) error {
 	report := s.world.report(planned)
 	if planned.idle() && planned.id.Tag == s.result.To {
-		// Nothing can need undoing. CRDs may still be behind, if helm did the upgrade.
-		for i, c := range planned.changes {
-			if err := s.crdWriter(planned, c.want.Place).apply(ctx, forecasts[i].rendering); err != nil {
-				return fmt.Errorf("package %s: %w", c.name, err)
-			}
+		if err := s.catchUpCRDs(ctx, planned, forecasts); err != nil {
+			return err
 		}
 		return s.commit(ctx, planned, report)
 	}
@@ -158,6 +158,18 @@ func (s *session) take(ctx context.Context, operation string, planned step, fore
 		return ctx.Err()
 	}
 	return s.giveUp(ctx, planned, cause)
+}
+
+// catchUpCRDs is all that an idle step may have to do, after helm did the upgrade. It needs no journal.
+func (s *session) catchUpCRDs(ctx context.Context, planned step, forecasts []forecast) error {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	for i, c := range planned.changes {
+		if err := s.crdWriter(planned, c.want.Place).apply(ctx, forecasts[i].rendering); err != nil {
+			return fmt.Errorf("package %s: %w", c.name, err)
+		}
+	}
+	return nil
 }
 
 func (s *session) openJournal(ctx context.Context, operation string, planned step) error {

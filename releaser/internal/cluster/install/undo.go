@@ -40,7 +40,12 @@ func (s *session) recover(ctx context.Context) error {
 		return nil
 	}
 	s.voice.say("undoing the interrupted %s to %s by %s", j.Operation, j.Tag, j.Holder)
-	if err := s.save(ctx, func(current *state.State) { current.Journal.Undoing = true }); err != nil {
+	if err := s.save(ctx, func(current *state.State) {
+		if s.reason != "" && !j.Undoing && j.Operation == "upgrade" && j.Tag != current.Current.Tag {
+			current.Fail(j.Tag, s.reason, s.Now())
+		}
+		current.Journal.Undoing = true
+	}); err != nil {
 		return err
 	}
 	unhealthy, err := s.undo(ctx)

@@ -1,0 +1,54 @@
+package values
+
+import (
+	"testing"
+
+	"sigs.k8s.io/yaml"
+)
+
+func parse(t *testing.T, text string) (values map[string]any) {
+	t.Helper()
+	if err := yaml.Unmarshal([]byte(text), &values); err != nil {
+		t.Fatal(err)
+	}
+	return values
+}
+
+func TestMerge(t *testing.T) {
+	below := parse(t, "{a: {b: 1, c: 2}, list: [1, 2], gone: {x: 1}, flat: 1}")
+	got := Merge(below, parse(t, "{a: {c: 3}, list: [3], gone: null, flat: {y: 1}}"))
+	if want := parse(t, "{a: {b: 1, c: 3}, list: [3], gone: null, flat: {y: 1}}"); !Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	Merge(below)["list"].([]any)[0] = 9
+	if !Equal(below, parse(t, "{a: {b: 1, c: 2}, list: [1, 2], gone: {x: 1}, flat: 1}")) {
+		t.Errorf("a layer changed: %v", below)
+	}
+}
+
+func TestNormalize(t *testing.T) {
+	got, err := Normalize(map[string]any{"whole": 1e6, "part": 0.5})
+	if err != nil || got["whole"] != int64(1000000) || got["part"] != 0.5 {
+		t.Errorf("got %#v, %v", got, err)
+	}
+}
+
+func TestSeparate(t *testing.T) {
+	ha := parse(t, "{replicas: 3, pod: {spread: true}}")
+	for name, c := range map[string]struct {
+		recorded, known, want string
+		isHA                  bool
+	}{
+		"as written":     {"{replicas: 3, pod: {spread: true, cpu: 1}}", "{pod: {cpu: 1}}", "{pod: {cpu: 1}}", true},
+		"changed":        {"{replicas: 4, pod: {spread: true}, new: 1}", "{}", "{replicas: 4, new: 1}", true},
+		"removed":        {"{replicas: 3, pod: {spread: true}}", "{old: 1}", "{}", true},
+		"chosen as well": {"{replicas: 3, pod: {spread: true}}", "{replicas: 3}", "{replicas: 3}", true},
+		"nulled":         {"{replicas: 3, pod: null}", "{}", "{pod: null}", true},
+		"ha dropped":     {"{replicas: 3, new: 1}", "{}", "{replicas: 3, new: 1}", false},
+	} {
+		got, isHA := Separate(parse(t, c.recorded), ha, parse(t, c.known))
+		if !Equal(got, parse(t, c.want)) || isHA != c.isHA {
+			t.Errorf("%s: got %v, %t; want %s, %t", name, got, isHA, c.want, c.isHA)
+		}
+	}
+}
