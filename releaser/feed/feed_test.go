@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -155,4 +156,14 @@ func FuzzVerify(f *testing.F) {
 			read.Add("stable", feed.Release{ID: id("3.0.0")})
 		}
 	})
+}
+
+// The sample is a feed as releases stored it. It must keep opening whole, under its first key.
+func TestStoredFeedOpensWhole(t *testing.T) {
+	const dir = "../../testdata/formats/feed-1/"
+	data := must(os.ReadFile(dir + "feed.json"))
+	f := must(feed.Verify(data, feed.Trust{Keys: must(feed.ParseKeys(must(os.ReadFile(dir + "cosign.pub")))), Project: "gull", AllowExpired: true}))
+	if read := must(json.Marshal(f)); !bytes.Equal(read, must(envelope.Parse(feed.PayloadType, data)).Payload) || len(f.Successions) != 1 {
+		t.Errorf("the feed opens as %s", read)
+	}
 }

@@ -1,0 +1,1 @@
+MEUCIHhNEBuo9tfJZeu34lpwvn6Uj8/ai9xvpKNWo1cw0rPOAiEAph7hDrlmHXb8+bh08FuOxHxJPRSo+T9Np5oBzxYmNFE=
