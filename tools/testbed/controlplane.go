@@ -43,7 +43,7 @@ func StartControlPlane(t testing.TB) *ControlPlane {
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd, "--listen-peer-urls="+peers)
 	daemon(t, in("apiserver.log"), cached(t, "kubernetes-*/bin/kube-apiserver"), "--etcd-servers="+etcd, "--cert-dir="+dir,
 		"--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", port),
-		// With no default route the server cannot guess an address. Nothing connects to this one.
+		// With no default route the server cannot guess an address, and it takes loopback only if it publishes no endpoint.
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
 		"--token-auth-file="+in("tokens.csv"), "--authorization-mode=RBAC", "--service-account-issuer=https://127.0.0.1",
 		"--service-account-key-file="+in("accounts.key"), "--service-account-signing-key-file="+in("accounts.key"))

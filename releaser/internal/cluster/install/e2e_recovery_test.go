@@ -64,7 +64,7 @@ func killedUpgrade(t *testing.T, s *site) {
 }
 
 // killedUndo dies before each write of a rollback, and of the undoing of an upgrade.
-func killedUndo(t *testing.T, s *site) {
+func killedUndo(_ *testing.T, s *site) {
 	s.release("1.0.0", quick("core"), quick("viz", "core"))
 	s.install(InstallOptions{})
 	s.release("2.0.0", quick("core").with("templates/extra.yaml", extra), quick("viz", "core"))

@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"helm.sh/helm/v3/pkg/release"
 
@@ -77,7 +78,7 @@ func (s *session) packageStatus(ctx context.Context, name string, p state.Packag
 	h, err := s.history(p.Place)
 	running := h.running()
 	if running == nil {
-		status.Problem = "Helm has no release " + p.Place.String()
+		status.Problem = fmt.Sprint("Helm has no release ", p.Place)
 		return status, err
 	}
 	about, latest := sight(running), h.latest()
