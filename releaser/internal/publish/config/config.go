@@ -204,7 +204,7 @@ const (
 	ClusterNone     = "none"
 )
 
-// Previous, in a gate's upgradeFrom, stands for the release before the candidate.
+// Previous stands, in a gate's upgradeFrom, for the release before the candidate.
 const Previous = "previous"
 
 // Gate says how a release is tested before anything is published.

@@ -2,7 +2,6 @@ package gate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -138,8 +137,8 @@ func (r *run) rehearse(ctx context.Context, c *testCluster, h *rehearsal, todo *
 // done here. A release that is public already cannot fail this one's gate.
 func (r *run) installEarlier(ctx context.Context, c *testCluster, h *rehearsal) (reason string, err error) {
 	first := h.path[0]
-	if err := h.fits(c.kubernetes); err != nil {
-		return err.Error(), nil
+	if reason := h.misfit(c.kubernetes); reason != "" {
+		return reason, nil
 	}
 	wasUsed := c.used
 	if err := r.empty(ctx, c); err != nil {
@@ -167,18 +166,15 @@ func (r *run) installEarlier(ctx context.Context, c *testCluster, h *rehearsal) 
 	return first.Tag + " itself does not install: " + firstLine(err), nil
 }
 
-// fits reports whether every release of the rehearsal supports a version of Kubernetes.
-func (h *rehearsal) fits(kubernetes string) error {
-	var problems []error
+// misfit says which release of the rehearsal does not support a version of Kubernetes, if one does not.
+func (h *rehearsal) misfit(kubernetes string) string {
 	for _, release := range h.path {
 		one := feed.Channel{Releases: []feed.Release{release}}
-		_, err := one.Path(feed.Move{To: release.Tag, Kubernetes: kubernetes, Packages: packageNames(release)})
-		problems = append(problems, err)
+		if _, err := one.Path(feed.Move{To: release.Tag, Kubernetes: kubernetes, Packages: packageNames(release)}); err != nil {
+			return err.Error()
+		}
 	}
-	if err := errors.Join(problems...); err != nil {
-		return errors.New(firstLine(err))
-	}
-	return nil
+	return ""
 }
 
 // upgradeSettings leaves out the optional packages that the first release lacks.

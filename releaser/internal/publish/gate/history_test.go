@@ -139,6 +139,9 @@ func TestARehearsalFollowsTheRealFeed(t *testing.T) {
 	equal(t, offered(t, r, r.rehearsals[0]), []string{"core 1.0.5 []", "crds 8.0.0 []", "core 1.2.0 [crds]"})
 	equal(t, offered(t, r, r.rehearsals[1]), []string{"core 0.9.0 []", "core 1.0.0 []", "crds 8.0.0 []", "core 1.2.0 [crds]"})
 	equal(t, nodeReferences(r.rehearsals[1].images, "amd64")[:2], []string{imageRepository + "@" + image.Digest, imageRepository + ":v0.9.0"})
+	r.rehearsals[1].path[1].Kubernetes = "<1.30.0"
+	equal(t, r.rehearsals[1].misfit("v1.29.4"), "")
+	equal(t, strings.Contains(r.rehearsals[1].misfit("v1.30.0"), "v1.0.0 needs"), true)
 	equal(t, r.rehearsals[1].settings["core"].Values, map[string]any{"image": imageRepository + ":v0.9.0@" + image.Digest})
 }
 
