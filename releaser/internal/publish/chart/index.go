@@ -2,6 +2,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -77,6 +78,18 @@ func (x *Index) quoteVersions() {
 			}
 		}
 	}
+}
+
+// AppVersions returns the version of the product in each entry: its appVersion, or else the chart's own.
+func (x *Index) AppVersions() (versions []string) {
+	for _, list := range x.entries.Content {
+		for _, entry := range list.Content {
+			if node := cmp.Or(field(entry, "appVersion"), field(entry, "version")); node != nil {
+				versions = append(versions, node.Value)
+			}
+		}
+	}
+	return versions
 }
 
 func (x *Index) checkShape() error {

@@ -39,9 +39,9 @@ type Site struct {
 	Remote  func(repository string) git.Remote
 	// Keys are the public keys that may have signed the feed.
 	Keys []crypto.PublicKey
-	// Adopt returns a new feed that knows the releases from before it. Heads are
-	// the tags in the version.json that the project already serves.
-	Adopt func(ctx context.Context, heads []string) (*feed.Feed, error)
+	// Adopt returns a new feed that knows the releases from before it. Served holds
+	// the tags and versions that the project's version.json and Helm index name.
+	Adopt func(ctx context.Context, served []string) (*feed.Feed, error)
 }
 
 // A place is a ref of a repository.
@@ -150,7 +150,17 @@ func (s *Site) newFeed(ctx context.Context, v *view) error {
 		return fault.Refused("%s on %s is not a map of channels to tags, and a release would replace it\n"+
 			"Move that file away, or name another branch under pages.", VersionFile, s.Config.Pages.Branch)
 	}
-	if v.feed, err = s.Adopt(ctx, slices.Collect(maps.Values(byChannel))); err != nil {
+	served, indexes := slices.Collect(maps.Values(byChannel)), &chartPlan{repositories: map[string]*repository{}}
+	if s.Config.Charts.Index != nil {
+		for _, channel := range s.Config.Channels {
+			r, err := s.repositoryOf(ctx, v, indexes, channel.Name)
+			if err != nil {
+				return err
+			}
+			served = append(served, r.index.AppVersions()...)
+		}
+	}
+	if v.feed, err = s.Adopt(ctx, served); err != nil {
 		return fmt.Errorf("finding the releases from before the feed: %w", err)
 	}
 	return nil

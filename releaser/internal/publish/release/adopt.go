@@ -22,8 +22,8 @@ type adoption struct {
 // adopt starts a feed with the project's past, so that no pointer moves back
 // even if its first release with Slipway is a backport. A tag alone proves
 // nothing, since its release may have failed: it counts if it has a GitHub
-// release or an image, or if version.json names it.
-func (r *run) adopt(ctx context.Context, heads []string) (*feed.Feed, error) {
+// release or an image, or if version.json or the Helm index names it.
+func (r *run) adopt(ctx context.Context, served []string) (*feed.Feed, error) {
 	r.adoption.Lock()
 	defer r.adoption.Unlock()
 	known := r.scheme.Tags(r.refs.Names(git.TagPrefix))
@@ -35,10 +35,11 @@ func (r *run) adopt(ctx context.Context, heads []string) (*feed.Feed, error) {
 		r.adoption.tags = released
 	}
 	published := map[string]bool{}
-	for _, name := range slices.Concat(r.adoption.tags, heads) {
+	for _, name := range slices.Concat(r.adoption.tags, served) {
 		published[name] = true
 	}
-	return FeedOfTags(r.cfg, slices.DeleteFunc(known, func(t version.Tag) bool { return !published[t.Name] })), nil
+	unpublished := func(t version.Tag) bool { return !published[t.Name] && !published[t.Version.String()] }
+	return FeedOfTags(r.cfg, slices.DeleteFunc(known, unpublished)), nil
 }
 
 // FeedOfTags returns a new feed that takes the tags as released before it.

@@ -76,6 +76,7 @@ func TestFirstReleaseOfAnOldProjectIsABackport(t *testing.T) {
 	for evidence, publish := range map[string]func(l *lab, tag string){
 		"GitHub releases": func(l *lab, tag string) { must(l.box.GitHub.AddRelease(repository, sandbox.Release{Tag: tag})) },
 		"images alone":    func(l *lab, tag string) { l.pushImage(tag) },
+		"the index alone": func(*lab, string) {},
 		"version.json":    func(l *lab, tag string) { l.editPages(map[string]string{"version.json": `{"stable": "` + tag + `"}`}) },
 	} {
 		t.Run(evidence, func(t *testing.T) {
@@ -84,6 +85,10 @@ func TestFirstReleaseOfAnOldProjectIsABackport(t *testing.T) {
 			publish(l, "v1.4.0")
 			publish(l, "v2.0.0")
 			latest, latestRelease := l.pushImage("latest"), l.box.GitHub.Latest(repository)
+			oldIndex := oldIndex
+			if evidence != "the index alone" {
+				oldIndex = strings.ReplaceAll(oldIndex, "digest:", "appVersion: unknown, digest:")
+			}
 			l.editPages(map[string]string{"charts/index.yaml": oldIndex, "charts/gull-1.4.0.tgz": "old", "CNAME": "acme.example"})
 			l.repo.Git("checkout", "-qb", "release/1.4", "v1.4.0")
 			rec := l.ship("v1.4.1")
