@@ -111,7 +111,8 @@ func TestCrashingPodLeavesNothing(t *testing.T) {
 	p.edit("cmd/controller/main.go", "func main() {\n", "func main() {\n\tlog.Fatal(\"the configuration is broken\")\n")
 	p.tag(sample.Tag)
 
-	contains(t, p.fails(fault.ExitRefused, "slipway", "release"), "the configuration is broken", filepath.Join("dist", "gate"))
+	output := p.fails(fault.ExitRefused, "slipway", "release")
+	contains(t, output, "creating cluster", "the configuration is broken", filepath.Join("dist", "gate"))
 
 	if writes := p.box.Writes(); len(writes) > 0 {
 		t.Errorf("GitHub got the writes %q", writes)
@@ -126,8 +127,10 @@ func TestCrashingPodLeavesNothing(t *testing.T) {
 	if contains(t, kept, "events", ".log"); strings.Contains(kept, ".sig") || strings.Contains(kept, "release.json") {
 		t.Errorf("something was signed:\n%s", kept)
 	}
-	if clusters := testbed.Clusters(t); len(clusters) > 0 {
-		t.Errorf("the clusters %q were left", clusters)
+	for _, cluster := range testbed.Clusters(t) { // other tests have theirs
+		if strings.Contains(output, cluster) {
+			t.Errorf("the cluster %s was left", cluster)
+		}
 	}
 }
 

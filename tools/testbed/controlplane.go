@@ -93,7 +93,7 @@ func cached(t testing.TB, pattern string) string {
 	t.Helper()
 	found, err := filepath.Glob(filepath.Join(os.Getenv("SLIPWAY_TESTBED_CACHE"), pattern))
 	if err != nil || len(found) == 0 {
-		t.Fatalf("the testbed's cache has no %s\nRun tools/testbed/install.sh, and the tests through tools/testbed/run.sh, both with SLIPWAY_TESTBED_MODE=sandbox.", pattern)
+		t.Fatalf("the testbed's cache has no %s\nRun tools/testbed/install.sh, and the tests through tools/testbed/run.sh.", pattern)
 	}
 	return found[len(found)-1]
 }

@@ -40,3 +40,7 @@ if [ "$where" = sandbox ]; then
   apt_install podman runc netavark aardvark-dns iptables iproute2 mmdebstrap
   [ -e "$(node_store)/.done" ] || "$TESTBED/node/build.sh"
 fi
+
+# Tests that need only an API server start these two themselves.
+install_etcd
+install_kubernetes >/dev/null

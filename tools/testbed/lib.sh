@@ -5,6 +5,8 @@ TESTBED=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 CACHE=$(realpath -m "${SLIPWAY_TESTBED_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/slipway-testbed}")
 
 KUBERNETES=1.34.3
+# conda-forge's etcd is 3.4, which rejects the flags that kubeadm passes.
+ETCD=v3.6.17
 NODE_IMAGE=localhost/slipway-node:v$KUBERNETES
 
 say() { echo "testbed: $*" >&2; }
@@ -18,7 +20,7 @@ fingerprint() { sha256sum | cut -c1-12; }
 node_store() {
   local inputs
   inputs=$(cd "$TESTBED/node" && find . -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum)
-  echo "$CACHE/node-$(fingerprint <<<"$KUBERNETES $inputs")"
+  echo "$CACHE/node-$(fingerprint <<<"$KUBERNETES $ETCD $inputs")"
 }
 
 # mode prints where kind runs: "docker" if a daemon answers and has or can pull
@@ -76,3 +78,20 @@ quietly() {
   local output
   output=$("$@" 2>&1) || die "$* failed" "$(tail -n 30 <<<"$output")"
 }
+
+# install_kubernetes prints the prefix that holds Kubernetes' own programs.
+install_kubernetes() { conda_install kubernetes kubernetes-{server,node,client}=$KUBERNETES coredns=1.8.4; }
+
+# etcd's go.mod has replace lines, which `go install` refuses; hence a module of our own.
+install_etcd() (
+  [ ! -x "$CACHE/etcd-$ETCD" ] || return 0
+  say "building etcd $ETCD"
+  module=$(mktemp -d "$CACHE/module.XXXXXX")
+  trap 'rm -rf "$module"' EXIT
+  cd "$module"
+  export GOWORK=off CGO_ENABLED=0
+  quietly go mod init etcd
+  quietly go get "go.etcd.io/etcd/server/v3@$ETCD"
+  quietly go build -ldflags='-s -w' -o etcd go.etcd.io/etcd/server/v3
+  mv etcd "$CACHE/etcd-$ETCD"
+)

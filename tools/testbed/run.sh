@@ -5,7 +5,7 @@ set -euo pipefail
 . "$(dirname "$0")/lib.sh"
 
 [ $# != 0 ] || { echo "usage: $0 CMD..." >&2; exit 2; }
-export PATH=$CACHE/bin:$PATH
+export PATH=$CACHE/bin:$PATH SLIPWAY_TESTBED_CACHE=$CACHE
 
 where=$(mode)
 [ "$where" = sandbox ] || exec "$@"

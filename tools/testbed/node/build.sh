@@ -6,8 +6,6 @@ set -euo pipefail
 shopt -s inherit_errexit
 . "$(dirname "$0")/../lib.sh"
 
-# conda-forge's etcd is 3.4, which rejects the flags that kubeadm passes.
-ETCD=v3.6.17
 DEBIAN_PACKAGES=systemd,dbus,containerd,runc,containernetworking-plugins,iptables,iproute2,conntrack,procps,mount,curl
 
 [ "$(uname -m)" = x86_64 ] || die "the node image can be assembled on amd64 alone" "Use Docker and kind's own image."
@@ -16,19 +14,6 @@ trap 'wait; rm -rf --one-file-system "$work"' EXIT
 root=$work/root
 etcd=$CACHE/etcd-$ETCD
 debian=$CACHE/debian-$(fingerprint <<<"$DEBIAN_PACKAGES")
-
-# etcd's go.mod has replace lines, which `go install` refuses; hence a module of our own.
-build_etcd() {
-  [ ! -x "$etcd" ] || return 0
-  say "building etcd $ETCD"
-  mkdir "$work/etcd"
-  cd "$work/etcd"
-  export GOWORK=off CGO_ENABLED=0
-  quietly go mod init etcd
-  quietly go get "go.etcd.io/etcd/server/v3@$ETCD"
-  quietly go build -ldflags='-s -w' -o etcd go.etcd.io/etcd/server/v3
-  mv etcd "$etcd"
-}
 
 # The node gets the machine's own Debian release, from the machine's own sources.
 bootstrap_debian() {
@@ -102,9 +87,9 @@ store_image() {
   touch "$store/.done"
 }
 
-build_etcd &
+install_etcd &
 etcd_job=$!
-conda=$(conda_install kubernetes kubernetes-{server,node,client}=$KUBERNETES coredns=1.8.4)/bin
+conda=$(install_kubernetes)/bin
 bootstrap_debian
 wait $etcd_job
 say "assembling $NODE_IMAGE"

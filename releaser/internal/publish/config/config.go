@@ -162,7 +162,7 @@ type Index struct {
 	URL    string   `yaml:"url"` // where the branch's root is served
 }
 
-// Keep, as a package's version or appVersion, leaves the one in Chart.yaml.
+// Keep leaves a package's version or appVersion as Chart.yaml has it.
 const Keep Template = "keep"
 
 // A Package is a chart of the product.

@@ -15,7 +15,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
 )
 
-// RefPrefix, followed by a tag, is the ref that seals that tag's release.
+// RefPrefix and a tag make the name of the ref that seals that tag's release.
 const RefPrefix = "refs/slipway/releases/"
 
 // The files of a seal's commit.

@@ -37,7 +37,7 @@ func (r *run) describe(c *candidate, built *artifacts) *record.Record {
 		Schema: record.Schema, Project: r.cfg.Project, Repository: r.Repository,
 		Tag: r.Tag, TagObject: string(c.tag.Object), TagSigner: c.tag.Signer.Fingerprint, Commit: string(c.tag.Commit),
 		Channel: c.tag.Tag.Channel, Version: c.tag.Tag.Version, Previous: c.previous,
-		Tools: record.Tools{Slipway: r.World.Version, Go: built.GoVersion}, Notes: c.notes, Marks: c.marks,
+		Tools: record.Tools{Slipway: r.Version, Go: built.GoVersion}, Notes: c.notes, Marks: c.marks,
 	}
 	for _, a := range built.Assets {
 		rec.Assets = append(rec.Assets, record.Asset{Name: a.Name, Kind: string(a.Kind), Size: a.Size, Digest: "sha256:" + a.SHA256})

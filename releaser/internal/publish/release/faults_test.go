@@ -205,7 +205,7 @@ func TestConcurrentRunsOfOneTag(t *testing.T) {
 	l.tag("v1.0.0")
 	l.race(record.RefPrefix, "v1.0.0", "v1.0.0", "v1.0.0")
 	l.sound("v1.0.0")
-	reference := l.project.lab(t)
+	reference := l.lab(t)
 	reference.release("v1.0.0")
 	equal(t, "the state", l.state(), reference.state())
 	l.finished("v1.0.0")

@@ -24,7 +24,7 @@ func (s *shipment) githubRelease(t *flow.Task, publish bool) flow.Look {
 		if err != nil {
 			return flow.Plan{}, err
 		}
-		finding := flow.Presence("release", s.Record.Tag, found && !(publish && release.Draft))
+		finding := flow.Presence("release", s.Record.Tag, found && (!publish || !release.Draft))
 		if finding.Detail = release.URL; release.Draft {
 			finding.Detail = "is a draft"
 		}

@@ -4,22 +4,25 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/in-toto/in-toto-golang/in_toto/slsa_provenance/common"
-	slsa "github.com/in-toto/in-toto-golang/in_toto/slsa_provenance/v1"
+	slsa "github.com/in-toto/attestation/go/predicates/provenance/v1"
+	intoto "github.com/in-toto/attestation/go/v1"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/structpb"
 )
 
 // The predicate types of the attestations that every image and chart gets.
 const (
 	PredicateSBOM       = "https://spdx.dev/Document"
-	PredicateProvenance = slsa.PredicateSLSAProvenance
+	PredicateProvenance = "https://slsa.dev/provenance/v1"
 )
 
 const (
-	statementType        = "https://in-toto.io/Statement/v1"
+	statementType        = intoto.StatementTypeUri
 	statementPayloadType = "application/vnd.in-toto+json"
 	buildType            = "https://slipway.dev/build/v1"
 )
 
+// A statement keeps its predicate as bytes: the library's would take a large SBOM apart.
 type statement struct {
 	Type          string          `json:"_type"`
 	Subject       []subject       `json:"subject"`
@@ -29,12 +32,12 @@ type statement struct {
 
 type subject struct {
 	Name   string           `json:"name"`
-	Digest common.DigestSet `json:"digest"`
+	Digest map[string]string `json:"digest"`
 }
 
-func digestSet(digest string) common.DigestSet {
+func digestSet(digest string) map[string]string {
 	algorithm, hex, _ := strings.Cut(digest, ":")
-	return common.DigestSet{algorithm: hex}
+	return map[string]string{algorithm: hex}
 }
 
 // Provenance says how an artifact was built.
@@ -49,25 +52,21 @@ type Provenance struct {
 
 // Predicate returns p as a SLSA v1 predicate.
 func (p Provenance) Predicate() (json.RawMessage, error) {
-	type parameters struct {
-		Repository    string `json:"repository"`
-		Ref           string `json:"ref"`
-		Configuration string `json:"configuration"`
-	}
 	ref := "refs/tags/" + p.Tag
-	inputs := []slsa.ResourceDescriptor{{URI: "git+" + p.SourceURL + "@" + ref, Digest: common.DigestSet{"gitCommit": p.Commit}}}
+	inputs := []*intoto.ResourceDescriptor{{Uri: "git+" + p.SourceURL + "@" + ref, Digest: map[string]string{"gitCommit": p.Commit}}}
 	if name, digest, ok := strings.Cut(p.Base, "@"); ok {
-		inputs = append(inputs, slsa.ResourceDescriptor{URI: "oci://" + name, Digest: digestSet(digest)})
+		inputs = append(inputs, &intoto.ResourceDescriptor{Uri: "oci://" + name, Digest: digestSet(digest)})
 	}
-	return json.Marshal(slsa.ProvenancePredicate{
-		BuildDefinition: slsa.ProvenanceBuildDefinition{
-			BuildType:            buildType,
-			ExternalParameters:   parameters{p.SourceURL, ref, p.ConfigFile},
-			ResolvedDependencies: inputs,
-		},
-		RunDetails: slsa.ProvenanceRunDetails{
-			Builder:       slsa.Builder{ID: p.Builder, Version: p.Tools},
-			BuildMetadata: slsa.BuildMetadata{InvocationID: p.Invocation},
+	parameters := &structpb.Struct{Fields: map[string]*structpb.Value{
+		"repository":    structpb.NewStringValue(p.SourceURL),
+		"ref":           structpb.NewStringValue(ref),
+		"configuration": structpb.NewStringValue(p.ConfigFile),
+	}}
+	return protojson.Marshal(&slsa.Provenance{
+		BuildDefinition: &slsa.BuildDefinition{BuildType: buildType, ExternalParameters: parameters, ResolvedDependencies: inputs},
+		RunDetails: &slsa.RunDetails{
+			Builder:  &slsa.Builder{Id: p.Builder, Version: p.Tools},
+			Metadata: &slsa.BuildMetadata{InvocationId: p.Invocation},
 		},
 	})
 }
