@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -121,7 +122,7 @@ func (a *app) release(ctx context.Context, tag string, flags releaseFlags) error
 	if result.State == release.Withdrawn {
 		return a.print(result, result.Tag+" was withdrawn; nothing to do.\n")
 	}
-	return a.print(result, headline(result)+"\n\n"+summary(p.cfg, result).String())
+	return a.print(result, headline(result)+"\n\n"+append(summary(p.cfg, result), waiting(result.Findings)...).String())
 }
 
 func (a *app) checkRealRun(p *project) error {
@@ -176,6 +177,9 @@ func (a *app) rehearse(ctx context.Context, p *project, w release.World, req rel
 		return err
 	}
 	rows := summary(p.cfg, report.Result)
+	if _, err := os.Stat(filepath.Join(req.Dist, rehearsal.WebsitePatch)); err == nil {
+		rows.add("Website", "a pull request to "+p.cfg.Website.GitHub+"; see "+rehearsal.WebsitePatch)
+	}
 	rows.add("Files", req.Dist)
 	text := fmt.Sprintf("Rehearsed %s. Nothing was published; a real run would leave:\n\n%s\nNot rehearsed:\n  - %s\n",
 		report.Tag, rows, strings.Join(report.NotRehearsed, "\n  - "))
@@ -218,7 +222,7 @@ func summary(cfg *config.Config, result *release.Result) table {
 			rows.add("Skipped", check.Name+": "+check.Reason)
 		}
 	}
-	return append(rows, waiting(result.Findings)...)
+	return rows
 }
 
 func waiting(findings []flow.Finding) (rows table) {

@@ -28,6 +28,9 @@ import (
 	"github.com/slipway/slipway/releaser/internal/sandbox"
 )
 
+// WebsitePatch is the file in dist/ that holds what the website's pull request would change.
+const WebsitePatch = "website.diff"
+
 // Options says what is rehearsed.
 type Options struct {
 	// Config is the work tree's. It is the one that is built if the tag does not exist.
@@ -138,7 +141,7 @@ func (r *rehearsal) leaveResults(ctx context.Context, channel string) error {
 			if err != nil {
 				return err
 			}
-			files["website.diff"] = []byte(patch)
+			files[WebsitePatch] = []byte(patch)
 		}
 	}
 	for name, data := range files {
