@@ -185,9 +185,9 @@ func (p *present) readRelease(r *release.Release, wantHA bool) error {
 	if err != nil {
 		return err
 	}
-	overrides := r.Config
+	overrides := values.Exact(r.Config, p.Overrides)
 	if p.HA || wantHA {
-		overrides, p.HA = values.Separate(r.Config, ha, p.Overrides)
+		overrides, p.HA = values.Separate(overrides, ha, p.Overrides)
 	}
 	p.Overrides, err = values.Normalize(overrides)
 	return err

@@ -65,6 +65,33 @@ func same(a, b any) bool {
 	return errX == nil && errY == nil && bytes.Equal(x, y)
 }
 
+// Exact returns the values that Helm has recorded, with the whole numbers of known
+// wherever they round to them. Helm reads its record into float64s, which hold 53 bits.
+func Exact(recorded, known map[string]any) map[string]any {
+	restored, _ := exact(Merge(recorded), known).(map[string]any)
+	return restored
+}
+
+func exact(value, known any) any {
+	switch value := value.(type) {
+	case float64:
+		if whole, ok := known.(int64); ok && float64(whole) == value {
+			return whole
+		}
+	case map[string]any:
+		table, _ := known.(map[string]any)
+		for key := range value {
+			value[key] = exact(value[key], table[key])
+		}
+	case []any:
+		list, _ := known.([]any)
+		for i := range min(len(value), len(list)) {
+			value[i] = exact(value[i], list[i])
+		}
+	}
+	return value
+}
+
 // Separate takes apart the values that Helm has recorded, which a user may have
 // changed with helm. It returns the overrides, and whether they lie over ha.
 //

@@ -33,6 +33,15 @@ func TestNormalize(t *testing.T) {
 	}
 }
 
+func TestExact(t *testing.T) {
+	const id = int64(1234567890123456789)
+	known := map[string]any{"chat": map[string]any{"ids": []any{id}}, "changed": id, "removed": id}
+	got := Exact(parse(t, "{chat: {ids: [1234567890123456789, 2]}, changed: 3}"), known)
+	if want := (map[string]any{"chat": map[string]any{"ids": []any{id, 2}}, "changed": 3}); !Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestSeparate(t *testing.T) {
 	ha := parse(t, "{replicas: 3, pod: {spread: true}}")
 	for name, c := range map[string]struct {
