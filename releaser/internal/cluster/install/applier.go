@@ -44,6 +44,14 @@ func isVolume(o manifest.Object) bool {
 	return manifest.Kind(o) == "PersistentVolumeClaim" || manifest.Kind(o) == "PersistentVolume"
 }
 
+func isHook(o manifest.Object) bool { return o.GetAnnotations()["helm.sh/hook"] != "" }
+
+// lasts reports whether a hook outlives Helm's habit of deleting each before it
+// is made again. A volume goes only if the chart asks for that in so many words.
+func lasts(hook manifest.Object) bool {
+	return precious(hook) && (!isVolume(hook) || hook.GetAnnotations()["helm.sh/hook-delete-policy"] == "")
+}
+
 func object(info *resource.Info) manifest.Object { return info.Object.(manifest.Object) }
 
 func except(resources kube.ResourceList, reject func(manifest.Object) bool) kube.ResourceList {
@@ -99,10 +107,19 @@ func (c *cluster) inServedVersions(objects []manifest.Object) (served []manifest
 
 // Create replaces a hook that an interrupted or failed run left behind, which Helm would stumble over for good.
 func (a *applier) Create(resources kube.ResourceList) (*kube.Result, error) {
-	result, err := a.Client.Create(resources)
-	notHook := func(info *resource.Info) bool {
-		return object(info).GetAnnotations()["helm.sh/hook"] == "" || precious(object(info))
+	// A hook that was spared is used as it is.
+	resources = resources.Filter(func(info *resource.Info) bool {
+		if !isHook(object(info)) || !lasts(object(info)) {
+			return true
+		}
+		_, err := resource.NewHelper(info.Client, info.Mapping).Get(info.Namespace, info.Name)
+		return err != nil
+	})
+	if len(resources) == 0 {
+		return &kube.Result{}, nil
 	}
+	result, err := a.Client.Create(resources)
+	notHook := func(info *resource.Info) bool { return !isHook(object(info)) || lasts(object(info)) }
 	if !apierrors.IsAlreadyExists(err) || slices.ContainsFunc(resources, notHook) {
 		return result, err
 	}
@@ -136,6 +153,9 @@ func (a *applier) Update(original, target kube.ResourceList, force bool) (*kube.
 			originals.Append(info)
 		}
 	}
+	// An object may outlive the manifest that is left. Helm would then take all that
+	// it holds for the chart's, and remove what controllers and users have added.
+	originals = append(originals, target.Difference(original)...)
 	if a.crds.Backward {
 		if err := keepLiveVolumes(target); err != nil {
 			return &kube.Result{}, err
@@ -158,17 +178,21 @@ func keepLiveVolumes(resources kube.ResourceList) error {
 
 // Delete is how Helm removes hooks.
 func (a *applier) Delete(resources kube.ResourceList) (*kube.Result, []error) {
-	if len(resources) == 0 {
+	return a.deleteExcept(resources, lasts)
+}
+
+func (a *applier) deleteExcept(resources kube.ResourceList, spare func(manifest.Object) bool) (*kube.Result, []error) {
+	doomed := except(resources, spare)
+	a.spared = resources.Difference(doomed)
+	if len(doomed) == 0 {
 		return &kube.Result{}, nil
 	}
-	return a.Client.Delete(resources)
+	return a.Client.Delete(doomed)
 }
 
 // DeleteWithPropagationPolicy is how Helm uninstalls.
 func (a *applier) DeleteWithPropagationPolicy(resources kube.ResourceList, _ metav1.DeletionPropagation) (*kube.Result, []error) {
-	doomed := except(resources, func(o manifest.Object) bool { return precious(o) && (!a.deleteVolumes || !isVolume(o)) })
-	a.spared = resources.Difference(doomed)
-	return a.Delete(doomed)
+	return a.deleteExcept(resources, func(o manifest.Object) bool { return precious(o) && (!a.deleteVolumes || !isVolume(o)) })
 }
 
 func (a *applier) WaitForDelete(resources kube.ResourceList, timeout time.Duration) error {
