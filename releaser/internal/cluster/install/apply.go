@@ -2,17 +2,26 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/release"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/retry"
 
+	"github.com/slipway/slipway/releaser/internal/cluster/health"
 	"github.com/slipway/slipway/releaser/internal/cluster/manifest"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 )
+
+// recoveryPause is the time between two waits for a package that has failed one.
+const recoveryPause = 5 * time.Second
 
 // helmFor sets Helm up for one action on a package. Its revisions are signed with the journal's ID.
 func (s *session) helmFor(ctx context.Context, planned step, place state.Place) (*action.Configuration, *applier) {
@@ -28,14 +37,19 @@ func (s *session) helmFor(ctx context.Context, planned step, place state.Place) 
 // apply carries out a change other than an uninstall, and returns the revision
 // that then runs. It passes over what an interrupted run of the step finished.
 func (s *session) apply(ctx context.Context, planned step, c change, f *forecast) (*release.Release, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	limit, await := s.Timeout, s.await
+	if planned.restsOnLater(c) {
+		// Twice the time, so that hooks can still run after a wait that timed out.
+		limit, await = 2*s.Timeout, func(context.Context, *release.Release) error { return nil }
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	h, err := s.settle(c.want.Place, c.want.Revision)
 	if err != nil {
 		return nil, err
 	}
 	if latest := h.latest(); wrote(s.state.Journal, latest) && latest.Info.Status == release.StatusDeployed {
-		return latest, s.await(ctx, latest)
+		return latest, await(ctx, latest)
 	}
 	if f.postponed {
 		forecasts, err := s.check(ctx, step{id: planned.id, backward: planned.backward, changes: []change{c}})
@@ -48,17 +62,18 @@ func (s *session) apply(ctx context.Context, planned step, c change, f *forecast
 		return nil, err
 	}
 	if c.action == ActionKeep {
-		return s.running[c.name], s.await(ctx, s.running[c.name])
+		return s.running[c.name], await(ctx, s.running[c.name])
 	}
 	s.voice.say("%s: %s %s %s", c.name, c.action, c.want.Chart, c.want.Version)
 	if c.action == ActionRollback {
 		helm, client := s.helmFor(ctx, planned, c.want.Place)
+		client.undoing = planned.restsOnLater(c)
 		if err := client.explain(s.revert(helm, c.want.Place, c.want.Revision)); err != nil {
 			return nil, err
 		}
 		return helm.Releases.Last(c.want.ReleaseName)
 	}
-	return s.deploy(ctx, planned, c, f.plainCRDs)
+	return s.deploy(ctx, planned, c, f.rendering)
 }
 
 func (s *session) await(ctx context.Context, r *release.Release) error {
@@ -69,8 +84,26 @@ func (s *session) await(ctx context.Context, r *release.Release) error {
 	return s.checker().Ready(ctx, objects)
 }
 
+// awaitRecovery waits for a package whose needs have just come back. A crash
+// loop does not end the wait, since the pod's next start may be the one that works.
+func (s *session) awaitRecovery(ctx context.Context, r *release.Release) error {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	for {
+		err := s.await(ctx, r)
+		if _, failed := errors.AsType[*health.Failure](err); !failed {
+			return err
+		}
+		select {
+		case <-time.After(recoveryPause):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
 // deploy uses Run, since RunWithContext would return on cancellation and leave Helm writing in the background.
-func (s *session) deploy(ctx context.Context, planned step, c change, plain []manifest.Object) (*release.Release, error) {
+func (s *session) deploy(ctx context.Context, planned step, c change, foreseen rendering) (*release.Release, error) {
 	chart, given, err := s.unpack(c)
 	if err != nil {
 		return nil, err
@@ -78,8 +111,12 @@ func (s *session) deploy(ctx context.Context, planned step, c change, plain []ma
 	if err := ensureNamespace(ctx, s.client, c.want.Namespace); err != nil {
 		return nil, err
 	}
+	if err := s.handOverNamespace(ctx, c.want.Place, foreseen.objects); err != nil {
+		return nil, err
+	}
 	helm, client := s.helmFor(ctx, planned, c.want.Place)
-	if err := client.createMissing(slices.DeleteFunc(slices.Clone(plain), manifest.IsCRD)); err != nil {
+	client.undoing = planned.restsOnLater(c)
+	if err := client.createMissing(slices.DeleteFunc(slices.Clone(foreseen.plainCRDs), manifest.IsCRD)); err != nil {
 		return nil, err
 	}
 	description := "Slipway: " + s.Name + " " + planned.id.Tag
@@ -95,6 +132,23 @@ func (s *session) deploy(ctx context.Context, planned step, c change, plain []ma
 	upgrade.Wait, upgrade.Timeout, upgrade.ResetValues = true, s.Timeout, true
 	r, err := upgrade.Run(c.want.ReleaseName, chart, given)
 	return r, client.explain(err)
+}
+
+// handOverNamespace marks a release's namespace as its own, if the chart has it among its objects.
+// The checks refuse one that was there before, so it has been made for this step.
+func (s *session) handOverNamespace(ctx context.Context, place state.Place, objects []manifest.Object) error {
+	if !slices.ContainsFunc(objects, func(o manifest.Object) bool { return isNamespace(o) && o.GetName() == place.Namespace }) {
+		return nil
+	}
+	namespaces := s.dynamic.Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"})
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		live, err := namespaces.Get(ctx, place.Namespace, metav1.GetOptions{})
+		if err == nil && helmOwner(live) == (state.Place{}) {
+			setHelmOwner(live, place)
+			_, err = namespaces.Update(ctx, live, metav1.UpdateOptions{})
+		}
+		return err
+	})
 }
 
 // createMissing does what Helm does with the objects in crds/ that are no CRDs.

@@ -129,7 +129,7 @@ func (s *session) recordWorld(current *state.State) {
 	packages := s.world.packages()
 	for name, was := range current.Current.Packages {
 		if p, ok := packages[name]; ok {
-			p.Version = was.Version
+			p.Version, p.Digest = was.Version, was.Digest
 			packages[name] = p
 		}
 	}
@@ -213,6 +213,13 @@ func (s *session) run(ctx context.Context, planned step, forecasts []forecast, r
 		}
 		return err
 	})
+	for i, c := range slices.Backward(planned.changes) {
+		if err == nil && planned.restsOnLater(c) {
+			if err = s.awaitRecovery(ctx, revisions[i]); err != nil {
+				err = fmt.Errorf("package %s: %w", c.name, err)
+			}
+		}
+	}
 	for i := 0; i < len(revisions) && err == nil; i++ {
 		c := &planned.changes[i]
 		if c.action == ActionUninstall {

@@ -62,20 +62,30 @@ func (s *session) recover(ctx context.Context) error {
 // goes once all objects are back, healthy or not: it must not bar the release
 // that mends them.
 func (s *session) undo(ctx context.Context) (unhealthy, err error) {
-	revisions := map[string]int{}
+	revisions, verdicts := map[string]int{}, map[string]error{}
 	for _, e := range slices.Backward(s.state.Journal.Entries) {
 		revision, verdict, failed := s.undoEntry(ctx, e)
 		if revision > 0 {
 			revisions[e.Package] = revision
 		}
-		if verdict != nil {
-			unhealthy = errors.Join(unhealthy, fmt.Errorf("package %s is not healthy: %w", e.Package, verdict))
-		}
+		verdicts[e.Package] = verdict
 		if failed != nil {
 			err = errors.Join(err, fmt.Errorf("package %s: %w", e.Package, failed))
 		}
 		if ctx.Err() != nil {
-			return unhealthy, ctx.Err()
+			return nil, ctx.Err()
+		}
+	}
+	for _, e := range s.state.Journal.Entries {
+		verdict := verdicts[e.Package]
+		// It may only have lacked a package that went back after it.
+		if verdict != nil && slices.ContainsFunc(s.state.Current.Packages[e.Package].Needs, func(need string) bool { return revisions[need] > 0 }) {
+			if h, err := s.history(e.Place); err == nil && h.running() != nil {
+				verdict = s.awaitRecovery(ctx, h.running())
+			}
+		}
+		if verdict != nil {
+			unhealthy = errors.Join(unhealthy, fmt.Errorf("package %s is not healthy: %w", e.Package, verdict))
 		}
 	}
 	if err != nil {

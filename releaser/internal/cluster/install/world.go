@@ -92,6 +92,15 @@ func (s step) idle() bool {
 	return !slices.ContainsFunc(s.changes, func(c change) bool { return c.action != ActionKeep })
 }
 
+// restsOnLater reports whether c goes back before a package that it needs. That
+// one may be the broken one, so c's health is judged only at the end of the step.
+func (s step) restsOnLater(c change) bool {
+	return s.backward && c.action != ActionUninstall && slices.ContainsFunc(c.want.Needs, func(need string) bool {
+		i := slices.IndexFunc(s.changes, func(other change) bool { return other.name == need })
+		return i >= 0 && (s.changes[i].action != ActionKeep || s.restsOnLater(s.changes[i]))
+	})
+}
+
 // digest is the same for two runs that would do the same.
 func (s step) digest() string {
 	sum := sha256.New()
