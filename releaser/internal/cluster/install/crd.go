@@ -86,7 +86,11 @@ func (w crdWriter) writeOne(ctx context.Context, want manifest.Object, templated
 		if templated {
 			return nil, fault.Refused("CRD %s exists, and belongs to %s\nRemove it there, or turn it off in the chart's values.", want.GetName(), owner)
 		}
-		w.voice.warnf("CRD %s belongs to %s, and is left as it is", want.GetName(), owner)
+		line := fmt.Sprintf("CRD %s belongs to %s, and is left as it is", want.GetName(), owner)
+		if owner == noRelease {
+			line += fmt.Sprintf("; to hand it over, annotate it with %s=%s@0.0.0", manifest.ReleaseAnnotation, w.Name)
+		}
+		w.voice.warnf("%s", line)
 		return nil, nil
 	}
 	next, err := manifest.Advance(live, want, w.Writer)
@@ -109,6 +113,8 @@ func (w crdWriter) writeOne(ctx context.Context, want manifest.Object, templated
 	return next, nil
 }
 
+const noRelease = "no Helm release"
+
 // stranger names a CRD's owner, unless that is the product. A CRD may pass
 // from one of its packages to another, and from crds/ to templates/.
 func (w crdWriter) stranger(live manifest.Object, templated bool) string {
@@ -116,9 +122,11 @@ func (w crdWriter) stranger(live manifest.Object, templated bool) string {
 		return ""
 	}
 	owner := helmOwner(live)
-	ours := owner == w.place || owner == state.Place{} && (!templated || manifest.WrittenBy(live, w.Name))
-	for _, p := range w.world {
-		ours = ours || owner == p.Place || owner == state.Place{} && slices.Contains(p.CRDs, live.GetName())
+	ours := owner == w.place || owner == state.Place{} && manifest.WrittenBy(live, w.Name)
+	for name, p := range w.world {
+		// Helm does not mark what it makes from crds/, and its record leaves out those of subcharts.
+		brought := slices.Contains(p.CRDs, live.GetName()) || p.Place == w.place && !templated
+		ours = ours || owner == p.Place || owner == state.Place{} && brought && w.cameFromHelm(name)
 	}
 	// One that an uninstall or a failed step left behind names a release that is gone.
 	if !ours && manifest.WrittenBy(live, w.Name) {
@@ -131,9 +139,15 @@ func (w crdWriter) stranger(live manifest.Object, templated bool) string {
 	case ours:
 		return ""
 	case owner == state.Place{}:
-		return "no Helm release"
+		return noRelease
 	}
 	return "Helm release " + owner.String()
+}
+
+// cameFromHelm reports whether no step has had its turn with an installed package,
+// so that its CRDs bear no mark yet. Later, one without the mark is another's.
+func (s *session) cameFromHelm(name string) bool {
+	return s.state.Current.Packages[name].Digest == ""
 }
 
 // apply writes the CRDs, and waits until their kinds can be used.

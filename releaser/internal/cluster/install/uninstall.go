@@ -138,7 +138,9 @@ func (s *session) ownCRDs(ctx context.Context, c change, names []string, remaini
 		}
 		shared := slices.ContainsFunc(remaining.names(), func(other string) bool { return slices.Contains(remaining[other].CRDs, name) })
 		owner := helmOwner(live)
-		ours := owner == state.Place{} || owner == c.want.Place || slices.ContainsFunc(slices.Collect(maps.Values(s.state.Current.Packages)),
+		_, recorded := s.state.Current.Packages[c.name]
+		made := manifest.WrittenBy(live, s.Name) || recorded && s.cameFromHelm(c.name)
+		ours := owner == state.Place{} && made || owner == c.want.Place || slices.ContainsFunc(slices.Collect(maps.Values(s.state.Current.Packages)),
 			func(p state.Package) bool { return p.Place == owner })
 		if shared || !ours || manifest.Owner(live) != "" {
 			s.voice.warnf("CRD %s is also another's, so it stays", name)
