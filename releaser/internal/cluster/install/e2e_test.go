@@ -39,6 +39,8 @@ func TestOnAPIServer(t *testing.T) {
 		{"kinds", newKinds}, {"dry", dryRun}, {"trust", feedTrust}, {"data", volumes}, {"stuck", stuckStatefulSet},
 		{"adopt", adoption}, {"foreign", notAdopted}, {"helmed", helmOnTop}, {"lease", leases}, {"pending", othersPending},
 		{"back", rollbackThroughFeed}, {"tenant", namespacedUser}, {"hook", failedUndo},
+		{"dropped", droppedObjects}, {"bundled", bundledCRD}, {"hooked", preciousHooks}, {"spaced", ownNamespace},
+		{"broken", brokenNeed}, {"ordinary", ordinaryChart},
 	} {
 		slots <- struct{}{}
 		group.Go(func() {
