@@ -14,7 +14,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -125,7 +124,6 @@ func (a *app) productOnCluster(f clusterFlags) (install.Product, error) {
 		return p, fault.Invalid("reading the kubeconfig: %w\nCheck --kubeconfig and --context; `kubectl config get-contexts` lists the contexts.", err)
 	}
 	p.Config.QPS, p.Config.Burst, p.Config.UserAgent = 100, 200, "slipway/"+a.version
-	p.Config.WarningHandler = rest.NewWarningWriter(a.stderr, rest.WarningWriterOptions{Deduplicate: true})
 	return p, nil
 }
 

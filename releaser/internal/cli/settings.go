@@ -19,9 +19,6 @@ import (
 	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
-// maxValuesSize is the size of the largest values file. Helm's record of a release is no larger.
-const maxValuesSize = 1 << 20
-
 // settingFlags are what a person chooses for packages. Each entry may start
 // with "PACKAGE:". One that does not is for every package that the command acts on.
 type settingFlags struct {
@@ -121,7 +118,7 @@ func parseHA(entry string) (pkg string, on bool, err error) {
 
 // readValues parses the file once by itself, so that an error can name it.
 func readValues(file string) ([]byte, error) {
-	data, err := textfile.ReadFile(file, maxValuesSize)
+	data, err := textfile.ReadFile(file, install.MaxValuesSize)
 	if fault.ExitStatus(err) == fault.ExitFailed {
 		return nil, fault.Invalid("--values: %w\nName a YAML file of Helm values.", err)
 	}

@@ -133,3 +133,23 @@ items:
 	s.rollback(RollbackOptions{})
 	equal(t, "password", s.get("secret/password", ".data.it"), password)
 }
+
+func heldCRD(t *testing.T, s *site) {
+	s.release("1.0.0", pkg("core").with("crds/own.yaml", crd("Own", "v1")))
+	s.install(InstallOptions{})
+	s.apply("{apiVersion: PRODUCT.example/v1, kind: Own, metadata: {name: one, finalizers: [example.com/cleanup]}}")
+	s.ok(s.engine().Uninstall(t.Context(), UninstallOptions{DeleteCRDs: true}))
+	s.wantWarning("is still being deleted")
+}
+
+func rollbackPastRequired(_ *testing.T, s *site) {
+	for _, v := range []string{"1.0.0", "2.0.0", "3.0.0"} {
+		s.release(v, pkg("core"))
+	}
+	s.feed.Channels["stable"].Find("v2.0.0").Required = true
+	s.release("4.0.0", pkg("first"), base.with("templates/x.yaml", `{{ fail "no way" }}`))
+	s.install(InstallOptions{})
+	s.rollback(RollbackOptions{Version: "1.0.0"})
+	s.wantWarning("goes back past v2.0.0")
+	s.wantRunning("v1.0.0", "core=app:1.0.0")
+}

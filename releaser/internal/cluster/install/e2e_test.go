@@ -40,7 +40,7 @@ func TestOnAPIServer(t *testing.T) {
 		{"adopt", adoption}, {"foreign", notAdopted}, {"helmed", helmOnTop}, {"lease", leases}, {"pending", othersPending},
 		{"back", rollbackThroughFeed}, {"tenant", namespacedUser}, {"hook", failedUndo},
 		{"dropped", droppedObjects}, {"bundled", bundledCRD}, {"hooked", preciousHooks}, {"spaced", ownNamespace},
-		{"broken", brokenNeed}, {"ordinary", ordinaryChart},
+		{"broken", brokenNeed}, {"ordinary", ordinaryChart}, {"held", heldCRD}, {"past", rollbackPastRequired},
 	} {
 		slots <- struct{}{}
 		group.Go(func() {

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/slipway/slipway/releaser/internal/cluster/manifest"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
@@ -190,7 +192,23 @@ func (s *session) deleteAll(ctx context.Context, objects []manifest.Object) erro
 			return fmt.Errorf("deleting %s: %w", manifest.Name(o), err)
 		}
 	}
+	s.awaitCRDsGone(ctx, objects)
 	return nil
+}
+
+// awaitCRDsGone warns of a CRD that its objects hold up. The controller that would let them go is gone by now.
+func (s *session) awaitCRDsGone(ctx context.Context, objects []manifest.Object) {
+	const patience = 10 * time.Second
+	deadline := time.Now().Add(patience)
+	for _, o := range objects {
+		gone := func(ctx context.Context) (bool, error) {
+			_, err := s.crds().Get(ctx, o.GetName(), metav1.GetOptions{})
+			return apierrors.IsNotFound(err), nil
+		}
+		if manifest.IsCRD(o) && wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, max(time.Until(deadline), time.Second), true, gone) != nil {
+			s.voice.warnf("%s is still being deleted; if its objects have finalizers, remove those by hand", manifest.Name(o))
+		}
+	}
 }
 
 // forget deletes the state, and the histories that were kept for a rollback.

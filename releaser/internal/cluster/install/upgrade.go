@@ -147,6 +147,11 @@ func (s *session) planReturn(ctx context.Context, name string) (step, error) {
 	if r.Version.Compare(s.state.Current.Version) > 0 {
 		return step{}, fault.Invalid("%s is higher than the installed %s\nUse slipway upgrade.", r.Tag, s.state.Current.Tag)
 	}
+	for _, passed := range s.feed.Channels[s.channel.name].Releases {
+		if passed.Required && passed.Version.Compare(r.Version) > 0 && passed.Version.Compare(s.state.Current.Version) < 0 {
+			s.voice.warnf("this goes back past %s, which upgrades may not skip; what that release migrated stays migrated", passed.Tag)
+		}
+	}
 	planned, err := planRollback(s.world, s.retreatTo(r.ID, r), s.wish)
 	if err != nil {
 		return step{}, err

@@ -31,7 +31,7 @@ type statement struct {
 }
 
 type subject struct {
-	Name   string           `json:"name"`
+	Name   string            `json:"name"`
 	Digest map[string]string `json:"digest"`
 }
 
