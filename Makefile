@@ -14,8 +14,10 @@ build:
 demo: build
 	bin/slipway demo
 
+# The fault matrix runs from its own folder, where go test shows how many faults it tried.
 test:
-	go test -tags '$(TAGS)' -timeout 30m ./...
+	go test -tags '$(TAGS)' -timeout 30m -skip FaultMatrix ./...
+	go -C releaser/internal/publish/release test -timeout 30m -run FaultMatrix
 
 race:
 	go test -race $(CONCURRENT)

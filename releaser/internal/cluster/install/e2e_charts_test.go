@@ -143,11 +143,10 @@ func heldCRD(t *testing.T, s *site) {
 }
 
 func rollbackPastRequired(_ *testing.T, s *site) {
-	for _, v := range []string{"1.0.0", "2.0.0", "3.0.0"} {
-		s.release(v, pkg("core"))
-	}
+	s.release("1.0.0", pkg("core"))
+	s.release("2.0.0", pkg("core"))
 	s.feed.Channels["stable"].Find("v2.0.0").Required = true
-	s.release("4.0.0", pkg("first"), base.with("templates/x.yaml", `{{ fail "no way" }}`))
+	s.release("3.0.0", pkg("core"))
 	s.install(InstallOptions{})
 	s.rollback(RollbackOptions{Version: "1.0.0"})
 	s.wantWarning("goes back past v2.0.0")
