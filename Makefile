@@ -6,7 +6,11 @@ TAGS := $(if $(SLIPWAY_CORPUS),corpus)
 CONCURRENT := ./releaser/internal/publish/flow ./releaser/internal/sandbox/... ./releaser/internal/httpx \
 	./releaser/internal/oci ./releaser/internal/publish/git ./releaser/internal/publish/github
 
-.PHONY: build demo test race lint e2e docs
+# The settings of a release build, so that all targets share one set of compiled packages.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
+.PHONY: build demo test race lint e2e bench docs generate
 
 build:
 	go build -o bin/ ./releaser/cmd/...
@@ -20,7 +24,7 @@ test:
 	go -C releaser/internal/publish/release test -timeout 30m -run FaultMatrix
 
 race:
-	go test -race $(CONCURRENT)
+	CGO_ENABLED=1 go test -race $(CONCURRENT)
 
 lint:
 	go mod tidy -diff
@@ -32,6 +36,13 @@ E2E_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(E2E_FILES) |
 
 e2e:
 	tools/testbed/run.sh go test -tags e2e -timeout 40m -count 1 -run '^($(E2E_TESTS))$$' $(sort $(dir $(E2E_FILES)))
+
+bench:
+	tools/bench/run.sh
+
+# What follows from the types in releaser/api.
+generate:
+	go tool controller-gen object crd:allowDangerousTypes=true paths=./releaser/api/... output:crd:dir=charts/slipway-crds/crds
 
 docs:
 	go test ./releaser/internal/cli -run CommandReference -update

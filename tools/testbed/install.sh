@@ -19,8 +19,9 @@ apt_install git make gcc libc6-dev gnupg openssh-client
 
 # Only these are linked: the prefix also holds a git and a perl that must not hide the machine's.
 tools=$(conda_install tools cosign=3.0.4 crane=0.21.6 kubernetes-helm=4.2.0 \
-  kubernetes-client=$KUBERNETES gitea=1.25.5 golangci-lint=2.12.2)
-for program in cosign crane helm kubectl gitea golangci-lint; do
+  kubernetes-client=$KUBERNETES gitea=1.25.5 golangci-lint=2.12.2 actionlint=1.7.12 shellcheck=0.11.0 \
+  prometheus=2.34.0 fish=4.6.0 zsh=5.9)
+for program in cosign crane helm kubectl gitea golangci-lint actionlint shellcheck prometheus fish zsh; do
   [ "$CACHE/bin/$program" -ef "$tools/bin/$program" ] || ln -sf "$tools/bin/$program" "$CACHE/bin/"
 done
 

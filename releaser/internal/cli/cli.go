@@ -106,6 +106,9 @@ Exit status: 0 done, 1 failed (running again may help), 2 bad usage or configura
 	root.AddCommand(a.checkCommand(), a.demoCommand(), a.feedCommand(), a.keygenCommand(), a.notesCommand(), a.releaseCommand(),
 		a.tagCommand(), a.verifyCommand(), a.versionCommand())
 	root.AddCommand(a.installCommand(), a.upgradeCommand(), a.rollbackCommand(), a.uninstallCommand(), a.statusCommand())
+	root.AddCommand(a.adoptionCommands()...)
+	root.AddCommand(a.shardCommands()...)
+	root.AddCommand(a.injectCommand())
 	return root
 }
 

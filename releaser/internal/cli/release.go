@@ -26,6 +26,8 @@ import (
 
 type releaseFlags struct {
 	dryRun, offline     bool
+	reannounce          bool
+	results             []string
 	until, reason, dist string
 	skipGate            []string
 	marks               record.Marks
@@ -62,6 +64,8 @@ neither rehearses the next tag on the work tree.`,
 	set.StringSliceVar(&flags.skipGate, "skip-gate", nil, "do not run this `SUITE`, or the built-in install, helm-tests or upgrade; the record says so")
 	set.StringVar(&flags.reason, "reason", "", "the `TEXT` that says why a suite is skipped")
 	set.StringVar(&flags.dist, "dist", "", "the `FOLDER` for what is built (default: dist at the repository's root)")
+	set.StringArrayVar(&flags.results, "results", nil, "take what slipway build and slipway gate left in this `FOLDER`, in place of building and testing")
+	set.BoolVar(&flags.reannounce, "reannounce", false, "send the announcements again")
 	markFlags(command, &flags.marks)
 	return command
 }
@@ -83,6 +87,7 @@ func (f releaseFlags) apply(req *release.Request) (err error) {
 		return fault.Invalid("--skip-gate and --reason go together\nName the suite, and say why it is skipped; the record keeps both.")
 	}
 	req.UntilSeal, req.Marks, req.SkipGate = f.until != "", f.marks, map[string]string{}
+	req.Results, req.Reannounce = f.results, f.reannounce
 	for _, suite := range f.skipGate {
 		req.SkipGate[suite] = f.reason
 	}

@@ -46,33 +46,6 @@ func (c *Config) fillDefaults(repository string) {
 	}
 }
 
-func (d *Download) fillDefaults() {
-	d.Format = cmp.Or(d.Format, FormatArchive)
-	if len(d.Binaries) == 0 {
-		return
-	}
-	d.Name = cmp.Or(d.Name, Template(d.Binaries[0]+"-{{ .Tag }}-{{ .OS }}-{{ .Arch }}{{ .Variant }}"))
-	if len(d.Platforms) == 0 {
-		d.Platforms = []Platform{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64"}
-	}
-}
-
-func (m *Image) fillDefaults() {
-	if len(m.Repositories) > 0 {
-		m.PullAs = cmp.Or(m.PullAs, m.Repositories[0])
-	}
-	m.Tag = cmp.Or(m.Tag, "{{ .Tag }}")
-	if m.Floating == nil {
-		m.Floating = []string{"latest", "{channel}", "{major}", "{major}.{minor}"}
-	}
-	if len(m.Platforms) == 0 {
-		m.Platforms = []Platform{"linux/amd64", "linux/arm64"}
-	}
-	for i := range m.Binaries {
-		m.Binaries[i].Path = cmp.Or(m.Binaries[i].Path, "/usr/local/bin/"+m.Binaries[i].Name)
-	}
-}
-
 func (c *Config) fillPagesDefaults() {
 	pages := &c.Pages
 	pages.GitHub, pages.Branch = cmp.Or(pages.GitHub, c.GitHub), cmp.Or(pages.Branch, "gh-pages")

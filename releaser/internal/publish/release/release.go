@@ -83,7 +83,12 @@ type Request struct {
 	// Dist receives what is built.
 	Dist string
 
+	// Results are folders that `slipway build` and `slipway gate` have filled elsewhere.
+	Results []string
+
 	UntilSeal bool
+	// Reannounce repeats announcements that were made before.
+	Reannounce bool
 	// Marks are added to those in the tag's message.
 	Marks record.Marks
 	// SkipGate holds the reason for each check of the gate that is not to run.

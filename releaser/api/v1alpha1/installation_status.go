@@ -1,0 +1,231 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// An Installation's conditions besides those of kstatus.
+const (
+	// ConditionFeedReady says that the feed was read and accepted.
+	ConditionFeedReady = "FeedReady"
+	// ConditionUpToDate says that the spec allows no higher release. If one is, its reason says what it waits for.
+	ConditionUpToDate = "UpToDate"
+	// ConditionWithdrawn is present only while the installed release is withdrawn.
+	ConditionWithdrawn = "Withdrawn"
+	// ConditionDataPlaneCurrent says that every opted-in pod runs the installed release's images.
+	ConditionDataPlaneCurrent = "DataPlaneCurrent"
+)
+
+// The reasons of Ready, Reconciling and Stalled. Reconciling's may also be a [Phase].
+const (
+	ReasonHealthy      = "Healthy"
+	ReasonUnhealthy    = "Unhealthy"
+	ReasonNotInstalled = "NotInstalled"
+	ReasonProgressing  = "Progressing"
+	ReasonRetrying     = "Retrying"
+	// ReasonUnreachable goes with Ready=Unknown.
+	ReasonUnreachable = "Unreachable"
+	ReasonInvalidSpec = "InvalidSpec"
+	// ReasonConflict says that another Installation manages the product.
+	ReasonConflict = "Conflict"
+	// ReasonRefused says that the checks before a change failed, so that nothing was changed.
+	ReasonRefused = "Refused"
+	// ReasonFailed says that a change failed and was undone.
+	ReasonFailed         = "Failed"
+	ReasonRollbackFailed = "RollbackFailed"
+)
+
+// The reasons of UpToDate.
+const (
+	ReasonNewest             = "Newest"
+	ReasonUpgrading          = "Upgrading"
+	ReasonNotifyOnly         = "NotifyOnly"
+	ReasonWaitingForApproval = "WaitingForApproval"
+	ReasonSoaking            = "Soaking"
+	ReasonWaitingForRollout  = "WaitingForRollout"
+	ReasonWaitingForWindow   = "WaitingForWindow"
+	ReasonFailedBefore       = "FailedBefore"
+	ReasonNoPath             = "NoPath"
+	ReasonAheadOfFeed        = "AheadOfFeed"
+	ReasonSuspended          = "Suspended"
+)
+
+// The reasons of FeedReady.
+const (
+	ReasonVerified        = "Verified"
+	ReasonFeedUnavailable = "FeedUnavailable"
+	ReasonFeedUntrusted   = "FeedUntrusted"
+	ReasonFeedExpired     = "FeedExpired"
+	ReasonFeedStale       = "FeedStale"
+	ReasonFeedInvalid     = "FeedInvalid"
+)
+
+// An InstallationStatus says what runs, what is under way and what has happened.
+type InstallationStatus struct {
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// The value of the annotation slipway.dev/refresh that was last acted on.
+	// +optional
+	ObservedRefresh string `json:"observedRefresh,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// The most important of the conditions, in one line.
+	// +optional
+	Summary string `json:"summary,omitempty"`
+
+	// The feed's project.
+	// +optional
+	Product string `json:"product,omitempty"`
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+	// +optional
+	Channel string `json:"channel,omitempty"`
+	// The installed release. It changes when an upgrade has passed its validation.
+	// +optional
+	Tag string `json:"tag,omitempty"`
+	// +optional
+	Version string `json:"version,omitempty"`
+	// The highest release that the spec allows, if it is above the installed one.
+	// +optional
+	Available string `json:"available,omitempty"`
+	// The highest sequence number of the feed that has been seen.
+	// +optional
+	FeedSequence int64 `json:"feedSequence,omitempty"`
+
+	// +optional
+	Packages []PackageStatus `json:"packages,omitempty"`
+	// A digest of the packages' settings as they were last applied.
+	// +optional
+	AppliedSettings string `json:"appliedSettings,omitempty"`
+	// The images that new pods should run. They change as soon as the control plane has.
+	// +optional
+	Images []Image `json:"images,omitempty"`
+	// +optional
+	DataPlane *DataPlaneStatus `json:"dataPlane,omitempty"`
+
+	// What is under way.
+	// +optional
+	Operation *Operation `json:"operation,omitempty"`
+	// The releases that have failed here.
+	// +optional
+	Failures []Failure `json:"failures,omitempty"`
+	// The last 20 operations, newest first.
+	// +optional
+	History []Outcome `json:"history,omitempty"`
+}
+
+// A PackageStatus describes an installed package.
+type PackageStatus struct {
+	Name        string `json:"name"`
+	ReleaseName string `json:"releaseName"`
+	Namespace   string `json:"namespace"`
+	// The chart's version.
+	Version string `json:"version"`
+	Healthy bool   `json:"healthy"`
+	// The spec has asked for it, so it is uninstalled when the spec no longer does.
+	// +optional
+	Managed bool `json:"managed,omitempty"`
+	// The spec has given its values, so they are reset when the spec no longer does.
+	// +optional
+	ManagedValues bool `json:"managedValues,omitempty"`
+	// The same for ha.
+	// +optional
+	ManagedHA bool `json:"managedHA,omitempty"`
+}
+
+// An Image is a container image of a release.
+type Image struct {
+	// The image's name in the feed.
+	Name string `json:"name"`
+	// The repositories that hold it. The first is the one to pull from.
+	Repositories []string `json:"repositories"`
+	Digest       string   `json:"digest"`
+}
+
+// An Action is a kind of operation.
+type Action string
+
+// The actions.
+const (
+	ActionInstall Action = "Install"
+	// ActionAdopt takes over what Helm or the command line installed.
+	ActionAdopt Action = "Adopt"
+	// ActionConfigure changes values, or adds and removes packages.
+	ActionConfigure Action = "Configure"
+	ActionUpgrade   Action = "Upgrade"
+	// ActionDowngrade leaves a withdrawn release, or follows allowDowngrade.
+	ActionDowngrade Action = "Downgrade"
+)
+
+// A Phase is how far an operation has come.
+type Phase string
+
+// The phases. An upgrade passes through the first three, and after a failure through the last two.
+const (
+	PhaseControlPlane         Phase = "ControlPlane"
+	PhaseDataPlane            Phase = "DataPlane"
+	PhaseValidation           Phase = "Validation"
+	PhaseControlPlaneRollback Phase = "ControlPlaneRollback"
+	PhaseDataPlaneRollback    Phase = "DataPlaneRollback"
+)
+
+// An Operation is a change under way. It is written before the work that it
+// names, and holds all that another process needs to finish or undo it.
+type Operation struct {
+	// Tells this operation from any other.
+	ID     string `json:"id"`
+	Action Action `json:"action"`
+	Phase  Phase  `json:"phase"`
+	// The tag before. It is empty for an install.
+	// +optional
+	From         string      `json:"from,omitempty"`
+	To           string      `json:"to"`
+	Started      metav1.Time `json:"started"`
+	PhaseStarted metav1.Time `json:"phaseStarted"`
+	// When the operator last worked on it without an error.
+	// +optional
+	Heartbeat metav1.Time `json:"heartbeat,omitzero"`
+	// A digest of the spec and the retry annotation that it began with.
+	Attempt string `json:"attempt"`
+	// +optional
+	FromImages []Image `json:"fromImages,omitempty"`
+	// +optional
+	ToImages []Image `json:"toImages,omitempty"`
+	// +optional
+	Validation *ValidationStatus `json:"validation,omitempty"`
+	// Why it is being rolled back.
+	// +optional
+	Failure string `json:"failure,omitempty"`
+}
+
+// A Failure is a release that was rolled back, or settings that were.
+type Failure struct {
+	Action Action      `json:"action"`
+	Tag    string      `json:"tag"`
+	Time   metav1.Time `json:"time"`
+	Reason string      `json:"reason"`
+	// A digest of the spec and the retry annotation. It is tried again once they give another.
+	Attempt string `json:"attempt"`
+}
+
+// A Result is how an operation ended.
+type Result string
+
+// The results.
+const (
+	ResultSucceeded  Result = "Succeeded"
+	ResultRolledBack Result = "RolledBack"
+)
+
+// An Outcome is an operation that has ended.
+type Outcome struct {
+	Action Action `json:"action"`
+	// +optional
+	From     string      `json:"from,omitempty"`
+	To       string      `json:"to"`
+	Result   Result      `json:"result"`
+	Started  metav1.Time `json:"started"`
+	Finished metav1.Time `json:"finished"`
+	// +optional
+	Message string `json:"message,omitempty"`
+}

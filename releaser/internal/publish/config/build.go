@@ -1,0 +1,97 @@
+package config
+
+import "cmp"
+
+// A Binary is a Go program.
+type Binary struct {
+	Name string `yaml:"name"`
+	// Main is the main package's folder below Dir. Its module is the nearest go.mod above it.
+	Main    string              `yaml:"main"`
+	Dir     string              `yaml:"dir"`
+	Stamp   map[string]Template `yaml:"stamp"` // -X variable=value
+	Tags    []string            `yaml:"tags"`
+	Flags   []Template          `yaml:"flags"`
+	LDFlags []Template          `yaml:"ldflags"` // default: -s -w
+	Env     map[string]Template `yaml:"env"`
+}
+
+// The formats of a [Download].
+const (
+	FormatArchive = "archive" // zip on Windows, else tar.gz; the extension is added to the name
+	FormatTarGz   = "tar.gz"  // the extension is added
+	FormatZip     = "zip"     // the extension is added
+	FormatFile    = "file"    // one binary or one file as it is; a Windows binary gains .exe
+)
+
+// A Download is one release asset for each platform, or one in all if it has no platforms.
+type Download struct {
+	Name      Template              `yaml:"name"`
+	Names     map[Platform]Template `yaml:"names"` // in place of Name on these platforms
+	Binaries  []string              `yaml:"binaries"`
+	Platforms []Platform            `yaml:"platforms"`
+	Format    string                `yaml:"format"`
+	Folder    Template              `yaml:"folder"` // wraps an archive's content
+	Files     []File                `yaml:"files"`
+}
+
+// A File is a file, folder or glob of the repository, placed in an archive or an image.
+type File struct {
+	Src Template `yaml:"src"`
+	// Dst defaults to Src. It is a folder if Src is a folder or a glob, or if it ends in a slash.
+	Dst  Template `yaml:"dst"`
+	Mode FileMode `yaml:"mode"` // default: 0755 if git has it as executable, else 0644
+}
+
+// An Image is a multi-platform OCI image.
+type Image struct {
+	Name         string   `yaml:"name"`
+	Repositories []string `yaml:"repositories"`
+	// PullAs is the repository that charts name. It defaults to the first of Repositories.
+	PullAs      string              `yaml:"pullAs"`
+	Tag         Template            `yaml:"tag"`
+	Floating    []string            `yaml:"floating"` // patterns over {channel}, {major} and {minor}
+	Base        string              `yaml:"base"`     // a reference or "scratch"; empty is the built-in base
+	Binaries    []ImageBinary       `yaml:"binaries"`
+	Files       []File              `yaml:"files"`
+	Platforms   []Platform          `yaml:"platforms"`
+	User        string              `yaml:"user"`
+	Workdir     string              `yaml:"workdir"`
+	Entrypoint  []Template          `yaml:"entrypoint"` // default: the first binary
+	Args        []Template          `yaml:"args"`
+	Env         map[string]Template `yaml:"env"`
+	Ports       []string            `yaml:"ports"`       // 8080 or 53/udp
+	Annotations map[string]Template `yaml:"annotations"` // written as labels too
+}
+
+// An ImageBinary places a binary in an image. In YAML the name alone will do.
+type ImageBinary struct {
+	Name string `yaml:"name"`
+	Path string `yaml:"path"` // default: /usr/local/bin/<name>
+}
+
+func (d *Download) fillDefaults() {
+	d.Format = cmp.Or(d.Format, FormatArchive)
+	if len(d.Binaries) == 0 {
+		return
+	}
+	d.Name = cmp.Or(d.Name, Template(d.Binaries[0]+"-{{ .Tag }}-{{ .OS }}-{{ .Arch }}{{ .Variant }}"))
+	if len(d.Platforms) == 0 {
+		d.Platforms = []Platform{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64"}
+	}
+}
+
+func (m *Image) fillDefaults() {
+	if len(m.Repositories) > 0 {
+		m.PullAs = cmp.Or(m.PullAs, m.Repositories[0])
+	}
+	m.Tag = cmp.Or(m.Tag, "{{ .Tag }}")
+	if m.Floating == nil {
+		m.Floating = []string{"latest", "{channel}", "{major}", "{major}.{minor}"}
+	}
+	if len(m.Platforms) == 0 {
+		m.Platforms = []Platform{"linux/amd64", "linux/arm64"}
+	}
+	for i := range m.Binaries {
+		m.Binaries[i].Path = cmp.Or(m.Binaries[i].Path, "/usr/local/bin/"+m.Binaries[i].Name)
+	}
+}
