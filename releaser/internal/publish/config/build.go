@@ -42,7 +42,8 @@ type File struct {
 	Mode FileMode `yaml:"mode"` // default: 0755 if git has it as executable, else 0644
 }
 
-// An Image is a multi-platform OCI image.
+// An Image is a multi-platform OCI image. Slipway assembles it from Base, Binaries
+// and Files, unless it has a Dockerfile or is Prebuilt.
 type Image struct {
 	Name         string   `yaml:"name"`
 	Repositories []string `yaml:"repositories"`
@@ -61,12 +62,40 @@ type Image struct {
 	Env         map[string]Template `yaml:"env"`
 	Ports       []string            `yaml:"ports"`       // 8080 or 53/udp
 	Annotations map[string]Template `yaml:"annotations"` // written as labels too
+
+	// Dockerfile has a container engine build the image. Binaries and Files then go into the build context.
+	Dockerfile string `yaml:"dockerfile"`
+	// Context is a folder of the repository. It defaults to the root, but to an empty one if there are Binaries or Files.
+	Context   string              `yaml:"context"`
+	Target    string              `yaml:"target"` // a stage of the Dockerfile
+	BuildArgs map[string]Template `yaml:"buildArgs"`
+	Engine    string              `yaml:"engine"` // empty: the first that answers
+
+	Prebuilt *Prebuilt `yaml:"prebuilt"`
+}
+
+// The engines that can build an [Image] from a Dockerfile.
+const (
+	EngineDocker  = "docker"
+	EnginePodman  = "podman"
+	EngineBuildah = "buildah"
+)
+
+// Engines lists the engines in the order in which they are tried.
+func Engines() []string { return []string{EngineDocker, EnginePodman, EngineBuildah} }
+
+// Prebuilt says where an image is that something else has built. One of its fields is set.
+type Prebuilt struct {
+	Layout    Template `yaml:"layout"` // an OCI layout, or a tar file of one, in the repository
+	Reference Template `yaml:"reference"`
 }
 
 // An ImageBinary places a binary in an image. In YAML the name alone will do.
 type ImageBinary struct {
 	Name string `yaml:"name"`
-	Path string `yaml:"path"` // default: /usr/local/bin/<name>
+	// Path defaults to /usr/local/bin/<name>. With a Dockerfile it is relative to the
+	// build context, and if it is empty the binary is at <name> and <platform>/<name>.
+	Path string `yaml:"path"`
 }
 
 func (d *Download) fillDefaults() {
@@ -88,8 +117,14 @@ func (m *Image) fillDefaults() {
 	if m.Floating == nil {
 		m.Floating = []string{"latest", "{channel}", "{major}", "{major}.{minor}"}
 	}
-	if len(m.Platforms) == 0 {
+	if len(m.Platforms) == 0 && m.Prebuilt == nil {
 		m.Platforms = []Platform{"linux/amd64", "linux/arm64"}
+	}
+	if m.Dockerfile != "" {
+		if len(m.Binaries)+len(m.Files) == 0 {
+			m.Context = cmp.Or(m.Context, ".")
+		}
+		return
 	}
 	for i := range m.Binaries {
 		m.Binaries[i].Path = cmp.Or(m.Binaries[i].Path, "/usr/local/bin/"+m.Binaries[i].Name)

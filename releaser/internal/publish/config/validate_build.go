@@ -1,6 +1,7 @@
 package config
 
 import (
+	"io/fs"
 	"maps"
 	"path"
 	"reflect"
@@ -70,18 +71,77 @@ func (c *checker) images(binaries []string) {
 		if image.PullAs != "" && !slices.Contains(image.Repositories, image.PullAs) {
 			c.registryPath(at+".pullAs", image.PullAs)
 		}
-		if _, err := name.ParseReference(image.Base); err != nil && image.Base != "" {
-			c.reject(at+".base", "%q is not an image reference\nWrite scratch, or a reference such as gcr.io/distroless/static@sha256:....", image.Base)
-		}
-		c.required(at+".binaries", len(image.Binaries)+len(image.Files) > 0, "binaries: [server]")
 		for j, binary := range image.Binaries {
 			c.oneOf(item(at+".binaries", j), "binary", binary.Name, binaries)
-			if !path.IsAbs(binary.Path) || strings.HasSuffix(binary.Path, "/") {
-				c.reject(item(at+".binaries", j)+".path", "%q is not a file's absolute path\nWrite one such as /usr/local/bin/%s.", binary.Path, binary.Name)
-			}
+		}
+		switch {
+		case image.Prebuilt != nil:
+			c.prebuiltImage(at, image)
+		case image.Dockerfile != "":
+			c.dockerfileImage(at, image)
+		default:
+			c.assembledImage(at, image)
 		}
 		c.files(at+".files", image.Files)
 		c.floating(i)
+	}
+}
+
+func (c *checker) assembledImage(at string, image Image) {
+	c.without(at, image.dockerfileKeys(), "only an image from a Dockerfile has this\nAdd dockerfile: Dockerfile, or remove it.")
+	if _, err := name.ParseReference(image.Base); err != nil && image.Base != "" {
+		c.reject(at+".base", "%q is not an image reference\nWrite scratch, or a reference such as gcr.io/distroless/static@sha256:....", image.Base)
+	}
+	c.required(at+".binaries", len(image.Binaries)+len(image.Files) > 0, "binaries: [server]")
+	for j, binary := range image.Binaries {
+		if !path.IsAbs(binary.Path) || strings.HasSuffix(binary.Path, "/") {
+			c.reject(item(at+".binaries", j)+".path", "%q is not a file's absolute path\nWrite one such as /usr/local/bin/%s.", binary.Path, binary.Name)
+		}
+	}
+}
+
+func (c *checker) dockerfileImage(at string, image Image) {
+	c.without(at, image.runtimeKeys(), "the Dockerfile decides this\nSet it there, and remove it here.")
+	c.inside(at+".dockerfile", image.Dockerfile)
+	c.inside(at+".context", image.Context)
+	if image.Engine != "" {
+		c.oneOf(at+".engine", "engine", image.Engine, Engines())
+	}
+	for j, binary := range image.Binaries {
+		if p := binary.Path; p != "" && (!fs.ValidPath(path.Clean(p)) || path.Clean(p) == "." || strings.HasSuffix(p, "/") || strings.Contains(p, `\`)) {
+			c.reject(item(at+".binaries", j)+".path", "%q is not a file in the build context\nWrite the path that the Dockerfile copies from, such as bin/%s.", p, binary.Name)
+		}
+	}
+}
+
+func (c *checker) prebuiltImage(at string, image Image) {
+	const asItIs = "a prebuilt image ships as it is\nRemove this, or remove prebuilt."
+	c.without(at, image.runtimeKeys(), asItIs)
+	c.without(at, image.dockerfileKeys(), asItIs)
+	c.without(at, map[string]bool{"binaries": len(image.Binaries) > 0, "files": len(image.Files) > 0, "annotations": len(image.Annotations) > 0}, asItIs)
+	if (image.Prebuilt.Layout == "") == (image.Prebuilt.Reference == "") {
+		c.reject(at+".prebuilt", "want one of layout and reference\nWrite {layout: out/image} or {reference: ghcr.io/acme/app@sha256:...}.")
+	}
+	c.inside(at+".prebuilt.layout", string(image.Prebuilt.Layout))
+}
+
+// runtimeKeys says which of the keys that shape an assembled image are set.
+func (m Image) runtimeKeys() map[string]bool {
+	return map[string]bool{"base": m.Base != "", "user": m.User != "", "workdir": m.Workdir != "",
+		"entrypoint": len(m.Entrypoint) > 0, "args": len(m.Args) > 0, "env": len(m.Env) > 0, "ports": len(m.Ports) > 0}
+}
+
+func (m Image) dockerfileKeys() map[string]bool {
+	return map[string]bool{"dockerfile": m.Dockerfile != "", "context": m.Context != "", "target": m.Target != "",
+		"buildArgs": len(m.BuildArgs) > 0, "engine": m.Engine != ""}
+}
+
+// without rejects each of the keys that is set, since it could only be ignored.
+func (c *checker) without(at string, set map[string]bool, why string) {
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		if set[key] {
+			c.reject(at+"."+key, "%s", why)
+		}
 	}
 }
 
