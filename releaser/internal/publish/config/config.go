@@ -54,17 +54,6 @@ type Notes struct {
 	From string `yaml:"from"`
 }
 
-// Sign names the signing key, and the other keys whose records are accepted.
-type Sign struct {
-	Key     string    `yaml:"key"` // env://NAME or a file
-	Trusted []Trusted `yaml:"trusted"`
-}
-
-// Trusted is a signer of earlier releases.
-type Trusted struct {
-	Key string `yaml:"key"` // a PEM public key, or its path in the repository
-}
-
 // Hooks run in the exported commit, in order.
 type Hooks struct {
 	Before []Command `yaml:"before"`
@@ -170,32 +159,4 @@ type Suite struct {
 	Timeout Duration `yaml:"timeout"` // for each try
 	// OwnCluster says that the suite makes its own cluster, or needs none.
 	OwnCluster bool `yaml:"ownCluster"`
-}
-
-// Website says which files of which repository name the current version.
-type Website struct {
-	GitHub string `yaml:"github"`
-	Branch string `yaml:"branch"` // empty: the default branch
-	Edits  []Edit `yaml:"edits"`
-}
-
-// An Edit replaces group 1 of every match of Pattern in File.
-type Edit struct {
-	Channel string `yaml:"channel"`
-	File    string `yaml:"file"`
-	Pattern string `yaml:"pattern"`
-	// Value is "tag" (the default) or "version".
-	Value string `yaml:"value"`
-}
-
-// Announce lists who is told of a release.
-type Announce struct {
-	Email *Email `yaml:"email"`
-}
-
-// Email is an announcement by mail.
-type Email struct {
-	SMTP string   `yaml:"smtp"`
-	From string   `yaml:"from"`
-	To   []string `yaml:"to"`
 }

@@ -41,6 +41,14 @@ func (d *decoder) decode(path string, node *yaml.Node, into reflect.Value) {
 			target.Name = node.Value
 			return
 		}
+	case **Keyless:
+		if node.Kind == yaml.ScalarNode && !isNull(node) {
+			var on bool
+			if d.decodeScalar(path, node, reflect.ValueOf(&on).Elem()); on {
+				*target = &Keyless{}
+			}
+			return
+		}
 	case *Command:
 		if node.Kind != yaml.MappingNode {
 			d.decode(path, node, reflect.ValueOf(&target.Run).Elem())
@@ -77,6 +85,8 @@ func (d *decoder) decodeStruct(path string, node *yaml.Node, into reflect.Value)
 		switch {
 		case known:
 			d.decode(e.path, e.value, into.FieldByIndex(index))
+		case secretPlace(into.Interface(), e.key.Value) != "":
+			d.reject(e.path, "a credential does not belong in this file\nRemove it, and set %s from a secret.", secretPlace(into.Interface(), e.key.Value))
 		case path != "" || !strings.HasPrefix(e.key.Value, "x-"): // x- keys hold anchors
 			d.reject(e.path, "unknown key\n%s", Suggest(e.key.Value, slices.Sorted(maps.Keys(fields))))
 		}

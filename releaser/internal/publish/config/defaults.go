@@ -19,7 +19,7 @@ func (c *Config) fillDefaults(repository string) {
 	if c.Notes.File == "" {
 		c.Notes.From = cmp.Or(c.Notes.From, "commits")
 	}
-	c.Sign.Key = cmp.Or(c.Sign.Key, "env://COSIGN_PRIVATE_KEY")
+	c.Sign.fillDefaults()
 	for i := range c.Binaries {
 		c.Binaries[i].Main = cmp.Or(c.Binaries[i].Main, ".")
 	}
@@ -39,11 +39,9 @@ func (c *Config) fillDefaults(repository string) {
 	}
 	c.Gate.fillDefaults(len(c.Charts.Packages) > 0)
 	if c.Website != nil {
-		for i := range c.Website.Edits {
-			edit := &c.Website.Edits[i]
-			edit.Channel, edit.Value = cmp.Or(edit.Channel, c.Channels[0].Name), cmp.Or(edit.Value, "tag")
-		}
+		c.Website.fillDefaults(c.Channels[0].Name)
 	}
+	c.Announce.fillDefaults()
 }
 
 func (c *Config) fillPagesDefaults() {

@@ -55,13 +55,13 @@ func Parse(file string, data []byte, repository string) (*Config, error) {
 //
 // That is who may release: channels go whole, since a tag could otherwise bring
 // a grammar that moves it to a channel with no branch rule. And it is what all
-// releases share: an old tag must not take the keys, the pages, the pointers or
-// the website back to how they were set up in its day.
+// releases share: an old tag must not take the keys, the pages, the pointers, the
+// website or the announcements back to how they were set up in its day.
 func (c *Config) Under(current *Config) *Config {
 	merged := *c
 	merged.Channels, merged.Tags = current.Channels, current.Tags
 	merged.Sign, merged.Feed.Keys, merged.Feed.ValidFor = current.Sign, current.Feed.Keys, current.Feed.ValidFor
-	merged.Pages, merged.Website = current.Pages, current.Website
+	merged.Pages, merged.Website, merged.Announce = current.Pages, current.Website, current.Announce
 	merged.PrivateRegistries = slices.Concat(c.PrivateRegistries, current.PrivateRegistries)
 	if len(current.Charts.Packages) > 0 {
 		merged.Charts.Index = current.Charts.Index

@@ -139,6 +139,17 @@ func TestProblems(t *testing.T) {
 		image + "charts: {packages: [{name: c, path: c, values: {t: '{{image `b`}}'}}]}": "there is no image \"b\"\nDid you mean \"a\"?",
 		"charts: {packages: [{name: a, path: a, needs: [a]}]}":                           "leads in a circle",
 		"website: {github: a/b, edits: [{file: f, pattern: 'V=.*'}]}":                    "has no group",
+		"sign: {keyless: true}":    "no identity is trusted",
+		"sign: {keyless: perhaps}": "neither true nor false",
+		"sign: {trusted: [{identity: 'https://github.com/acme/tern*'}]}":               "the workflows of other repositories",
+		"sign: {trusted: [{identity: '^https://github.com/acme/tern/.*'}]}":            "is a regular expression",
+		"sign: {trusted: [{identity: release.yml}]}":                                   "is not a workflow's URL",
+		"website: {github: a/b, dispatch: {channels: [egde]}}":                         `there is no channel "egde"`,
+		"website: {github: a/b, dispatch: {}, fork: c/b}":                              "need the write access",
+		"website: {github: a/b, dispatch: {}, wait: 5m}":                               "no page to wait for",
+		"announce: {webhooks: [{name: chat, url: 'https://chat.example/x'}]}":          "a credential does not belong in this file",
+		"announce: {email: {smtp: 'a:25', tls: none, from: a@b.c, to: [a@b.c]}}":       "in the clear",
+		"announce: {email: {smtp: 'a:25', from: \"a@b.c\\nBcc: d@e.f\", to: [a@b.c]}}": "is not a mail address",
 	} {
 		_, err := Parse(FileName, []byte("project: tern\n"+text), "")
 		if err == nil || !strings.Contains(err.Error(), want) || fault.ExitStatus(err) != fault.ExitInvalid {

@@ -68,6 +68,20 @@ func (c *checker) oneOf(path, kind, value string, known []string) {
 	}
 }
 
+func (c *checker) channel(path, value string) {
+	var known []string
+	for _, channel := range c.Channels {
+		known = append(known, channel.Name)
+	}
+	c.oneOf(path, "channel", value, known)
+}
+
+func (c *checker) channels(path string, list []string) {
+	for i, value := range list {
+		c.channel(item(path, i), value)
+	}
+}
+
 func distinct[T ~string](c *checker, path string, list []T) {
 	for i, value := range list {
 		if slices.Index(list, value) < i {

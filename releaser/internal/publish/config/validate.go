@@ -3,10 +3,7 @@ package config
 import (
 	"errors"
 	"maps"
-	"net"
-	"net/mail"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -63,24 +60,6 @@ func (c *checker) tags() {
 		c.reject("notes", "both file and from are set\nKeep one of the two.")
 	}
 }
-
-func (c *checker) signing() {
-	c.keyReference("sign.key", c.Sign.Key)
-	for i, trusted := range c.Sign.Trusted {
-		at := item("sign.trusted", i) + ".key"
-		if c.required(at, trusted.Key != "", "key: .github/cosign-2025.pub") && !trusted.Inline() {
-			c.inside(at, trusted.Key)
-		}
-	}
-	for i, key := range c.Feed.Keys {
-		if key != c.Sign.Key {
-			c.keyReference(item("feed.keys", i), key)
-		}
-	}
-}
-
-// Inline reports whether Key is the key itself rather than its path.
-func (t Trusted) Inline() bool { return strings.Contains(t.Key, "-----BEGIN") }
 
 func (c *checker) pages() {
 	if c.Pages.GitHub != c.GitHub {
@@ -142,52 +121,4 @@ func (c *checker) commands(path string, list []Command) {
 func (c *checker) command(path string, command Command) {
 	c.required(path+".run", len(command.Run) > 0 && command.Run[0] != "", "run: [go, test, ./...]")
 	c.inside(path+".dir", command.Dir)
-}
-
-func (c *checker) website() {
-	site := c.Website
-	if site == nil {
-		return
-	}
-	c.required("website.github", site.GitHub != "", "github: acme/website")
-	c.gitHub("website.github", site.GitHub)
-	c.branch("website.branch", site.Branch)
-	c.required("website.edits", len(site.Edits) > 0, `edits: [{file: install.sh, pattern: 'VERSION=(\S+)'}]`)
-	var channels []string
-	for _, channel := range c.Channels {
-		channels = append(channels, channel.Name)
-	}
-	for i, edit := range site.Edits {
-		at := item("website.edits", i)
-		c.oneOf(at+".channel", "channel", edit.Channel, channels)
-		c.oneOf(at+".value", "value", edit.Value, []string{"tag", "version"})
-		c.required(at+".file", edit.File != "", "file: static/install.sh")
-		c.inside(at+".file", edit.File)
-		if pattern, err := regexp.Compile(edit.Pattern); err != nil {
-			c.reject(at+".pattern", "%w\nWrite it in Go's (RE2) syntax, inside single quotes.", err)
-		} else if pattern.NumSubexp() == 0 {
-			c.reject(at+".pattern", "the pattern has no group\nPut brackets around the version, as in 'VERSION=(\\S+)'.")
-		}
-	}
-}
-
-func (c *checker) announce() {
-	email := c.Announce.Email
-	if email == nil {
-		return
-	}
-	if _, _, err := net.SplitHostPort(email.SMTP); err != nil {
-		c.reject("announce.email.smtp", "this is not a server's address\nWrite host:port, such as smtp.example.org:587.")
-	}
-	c.mailAddress("announce.email.from", email.From)
-	c.required("announce.email.to", len(email.To) > 0, "to: [announce@example.org]")
-	for i, to := range email.To {
-		c.mailAddress(item("announce.email.to", i), to)
-	}
-}
-
-func (c *checker) mailAddress(path, value string) {
-	if _, err := mail.ParseAddress(value); err != nil {
-		c.reject(path, "%q is not a mail address\nWrite one such as releases@example.org.", value)
-	}
 }

@@ -1,0 +1,109 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// The services that keyless signing uses unless the configuration names others.
+const (
+	DefaultFulcio = "https://fulcio.sigstore.dev"
+	DefaultRekor  = "https://rekor.sigstore.dev"
+	DefaultIssuer = "https://token.actions.githubusercontent.com"
+)
+
+// Sign says how releases are signed, and whose records are accepted.
+type Sign struct {
+	// Key is env://NAME or a file. With Keyless it signs the feed alone.
+	Key string `yaml:"key"`
+	// Keyless signs with the workflow's OIDC identity. It may be written as true or false.
+	Keyless *Keyless  `yaml:"keyless"`
+	Trusted []Trusted `yaml:"trusted"`
+	// TrustedRoot is the path of the trusted_root.json that identities are
+	// verified with. The default is that of the public Sigstore.
+	TrustedRoot string `yaml:"trustedRoot"`
+}
+
+// Keyless locates the Sigstore that certifies and logs signatures.
+type Keyless struct {
+	Fulcio string `yaml:"fulcio"`
+	Rekor  string `yaml:"rekor"`
+}
+
+// Trusted is a signer of releases: a key, or an OIDC identity.
+type Trusted struct {
+	Key string `yaml:"key"` // a PEM public key, or its path in the repository
+	// Identity is a workflow's URL with its ref. A * stands for any run of characters.
+	Identity string `yaml:"identity"`
+	Issuer   string `yaml:"issuer"` // of the identity; default: GitHub Actions
+}
+
+// Inline reports whether Key is the key itself rather than its path.
+func (t Trusted) Inline() bool { return strings.Contains(t.Key, "-----BEGIN") }
+
+// Identities returns the entries of Trusted that are not keys.
+func (s Sign) Identities() []Trusted {
+	return slices.DeleteFunc(slices.Clone(s.Trusted), func(t Trusted) bool { return t.Identity == "" })
+}
+
+func (s *Sign) fillDefaults() {
+	s.Key = cmp.Or(s.Key, "env://COSIGN_PRIVATE_KEY")
+	if k := s.Keyless; k != nil {
+		k.Fulcio, k.Rekor = strings.TrimRight(cmp.Or(k.Fulcio, DefaultFulcio), "/"), strings.TrimRight(cmp.Or(k.Rekor, DefaultRekor), "/")
+	}
+	for i, trusted := range s.Trusted {
+		if trusted.Identity != "" {
+			s.Trusted[i].Issuer = cmp.Or(trusted.Issuer, DefaultIssuer)
+		}
+	}
+}
+
+func (c *checker) signing() {
+	c.keyReference("sign.key", c.Sign.Key)
+	for i, trusted := range c.Sign.Trusted {
+		c.trusted(item("sign.trusted", i), trusted)
+	}
+	for i, key := range c.Feed.Keys {
+		if key != c.Sign.Key {
+			c.keyReference(item("feed.keys", i), key)
+		}
+	}
+	c.inside("sign.trustedRoot", c.Sign.TrustedRoot)
+	keyless := c.Sign.Keyless
+	if keyless == nil {
+		return
+	}
+	c.webAddress("sign.keyless.fulcio", keyless.Fulcio)
+	c.webAddress("sign.keyless.rekor", keyless.Rekor)
+	if len(c.Sign.Identities()) == 0 {
+		c.reject("sign.keyless", "no identity is trusted, so no run could accept the record\nAdd the release workflow to sign.trusted, as {identity: %q}.", c.exampleIdentity())
+	}
+}
+
+func (c *checker) exampleIdentity() string {
+	return "https://github.com/" + cmp.Or(c.GitHub, "OWNER/NAME") + "/.github/workflows/release.yml@refs/tags/*"
+}
+
+func (c *checker) trusted(at string, t Trusted) {
+	fixed, _, wild := strings.Cut(t.Identity, "*")
+	switch {
+	case t.Identity == "":
+		if c.required(at+".key", t.Key != "", "key: .github/cosign-2025.pub, or name an identity") && !t.Inline() {
+			c.inside(at+".key", t.Key)
+		}
+		if t.Issuer != "" {
+			c.reject(at+".issuer", "only an identity has an issuer\nRemove this, or name an identity in place of the key.")
+		}
+		return
+	case t.Key != "":
+		c.reject(at, "both key and identity are set\nGive each an entry of its own.")
+	case strings.HasPrefix(t.Identity, "^") || strings.Contains(t.Identity, `\`) || strings.Contains(t.Identity, "/.*"):
+		c.reject(at+".identity", "this is a regular expression\nWrite the identity as it is, with * for any run of characters: %s.", c.exampleIdentity())
+	case !strings.HasPrefix(t.Identity, "https://") && !strings.HasPrefix(t.Identity, "http://"), !wild && !strings.Contains(t.Identity, "@"):
+		c.reject(at+".identity", "%q is not a workflow's URL with its ref\nWrite one such as %s.", t.Identity, c.exampleIdentity())
+	case wild && strings.Count(fixed, "/") < strings.Count("https://host/owner/name/", "/"):
+		c.reject(at+".identity", "%q would trust the workflows of other repositories\nSpell out the server, the owner and the name: %s.", t.Identity, c.exampleIdentity())
+	}
+	c.webAddress(at+".issuer", t.Issuer)
+}
