@@ -39,10 +39,24 @@ func (a *app) notef(format string, args ...any) {
 	fmt.Fprintln(a.stderr, inert(a.env.secrets.Redact(fmt.Sprintf(format, args...))))
 }
 
-func (a *app) warnf(format string, args ...any) { a.notef("warning: "+format, args...) }
+func (a *app) warnf(format string, args ...any) {
+	if a.onRunner() {
+		fmt.Fprint(a.stderr, a.annotation("warning", fmt.Sprintf(format, args...)))
+		return
+	}
+	a.notef("warning: "+format, args...)
+}
 
 func (a *app) printError(err error) {
-	for _, problem := range slices.Compact(problems(err)) {
+	found := slices.Compact(problems(err))
+	a.summarize(failureSummary(found, a.env.secrets.Redact))
+	for _, problem := range found {
+		if a.onRunner() {
+			fmt.Fprint(a.stderr, a.annotation("error", problem))
+			if len(problem) <= maxAnnotation {
+				continue // the runner shows an annotation in the log too
+			}
+		}
 		a.notef("error: %s", strings.ReplaceAll(problem, "\n", "\n       "))
 	}
 }
@@ -88,6 +102,9 @@ var trailingSpace = regexp.MustCompile(` +\n`)
 func (a *app) watch(req *release.Request) (done func()) {
 	lines := &secret.Lines{Emit: a.progress.output}
 	req.Observe, req.Output = a.progress.observe, lines
+	if a.onRunner() {
+		a.progress.annotate = a.annotation
+	}
 	stop := a.progress.animate()
-	return func() { lines.Flush(); stop() }
+	return func() { lines.Flush(); stop(); a.progress.close() }
 }

@@ -14,16 +14,20 @@ import (
 
 // progress shows a run's events. On a terminal each running step has a live
 // line below those that have finished; elsewhere each event is one plain line.
+// On GitHub's runner what a step says while it runs is folded into a log group.
 type progress struct {
 	out    io.Writer
 	redact func(string) string
 	now    func() time.Time
 	width  func() int // nil unless out is a terminal
 	colour bool
+	// annotate is nil unless out is the log of GitHub's runner.
+	annotate func(level, text string) string
 
 	mu      sync.Mutex
 	running []runningStep
-	drawn   int // live lines on the screen
+	drawn   int    // live lines on the screen
+	group   string // the step whose log group is open
 }
 
 type runningStep struct {
@@ -62,16 +66,18 @@ func (p *progress) observe(e flow.Event) {
 	case e.Kind == flow.Started:
 		p.running = append(p.running, runningStep{name: e.Step, since: p.now()})
 		p.draw("")
+	case e.Kind == flow.Warning && p.annotate != nil:
+		p.draw(p.fold("") + p.annotate("warning", e.Step+": "+e.Text))
 	case e.Kind == flow.Warning:
 		p.draw(p.row("!", "33", e.Step, "warning: "+text))
 	case at < 0 || e.Kind == flow.Progress && p.width == nil:
-		p.draw(p.row(" ", "0", e.Step, text))
+		p.draw(p.fold(e.Step) + p.row(" ", "0", e.Step, text))
 	case e.Kind == flow.Progress:
 		p.running[at].doing, _, _ = strings.Cut(text, "\n")
 	default:
 		took := p.elapsed(p.running[at])
 		p.running = slices.Delete(p.running, at, at+1)
-		p.draw(p.ending(e, text, took))
+		p.draw(p.fold("") + p.ending(e, text, took))
 	}
 }
 
@@ -89,7 +95,33 @@ func (p *progress) ending(e flow.Event, text, took string) string {
 func (p *progress) output(line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.draw("  | " + inert(p.redact(line)) + "\n")
+	step := p.group
+	if step == "" && len(p.running) > 0 {
+		step = p.running[len(p.running)-1].name
+	}
+	p.draw(p.fold(step) + "  | " + inert(p.redact(line)) + "\n")
+}
+
+// fold returns the commands that make the log group of step the open one; of no
+// step, none. Groups cannot nest, so steps that run side by side take turns.
+func (p *progress) fold(step string) (commands string) {
+	if p.annotate == nil || step == p.group {
+		return ""
+	}
+	if p.group != "" {
+		commands = "::endgroup::\n"
+	}
+	if p.group = step; step != "" {
+		commands += "::group::" + escapeData(step) + "\n"
+	}
+	return commands
+}
+
+// close ends the open log group, which would hide what follows.
+func (p *progress) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fmt.Fprint(p.out, p.fold(""))
 }
 
 func (p *progress) elapsed(s runningStep) string {

@@ -3,11 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,6 +32,7 @@ type releaseFlags struct {
 	reannounce          bool
 	results             []string
 	until, reason, dist string
+	trace               string
 	skipGate            []string
 	marks               record.Marks
 }
@@ -41,7 +45,7 @@ func (a *app) releaseCommand() *cobra.Command {
 		Long: `Build, test, sign and publish a tag.
 
   prepare   check, build, compare, gate, stage, seal    makes nothing public
-  ship      promote, publish, pages, pointers, website, read back
+  ship      promote, publish, pages, pointers, website, read back, announce
 
 To resume after any failure, run the same command again, on any machine.
 A finished release gets no write.
@@ -54,7 +58,7 @@ neither rehearses the next tag on the work tree.`,
   slipway release v1.4.0 --skip-gate upgrade --reason "the test registry is down"`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.release(command.Context(), tagArgument(args), flags)
+			return a.timed(command.Context(), flags.trace, func(ctx context.Context) error { return a.release(ctx, tagArgument(args), flags) })
 		},
 	}
 	set := command.Flags()
@@ -66,6 +70,7 @@ neither rehearses the next tag on the work tree.`,
 	set.StringVar(&flags.dist, "dist", "", "the `FOLDER` for what is built (default: dist at the repository's root)")
 	set.StringArrayVar(&flags.results, "results", nil, "take what slipway build and slipway gate left in this `FOLDER`, in place of building and testing")
 	set.BoolVar(&flags.reannounce, "reannounce", false, "send the announcements again")
+	set.StringVar(&flags.trace, "trace", "", "write where the time went to this `FILE`, in Chrome's trace format, and show each step's share")
 	markFlags(command, &flags.marks)
 	return command
 }
@@ -125,9 +130,29 @@ func (a *app) release(ctx context.Context, tag string, flags releaseFlags) error
 		return err
 	}
 	if result.State == release.Withdrawn {
-		return a.print(result, result.Tag+" was withdrawn; nothing to do.\n")
+		return errors.Join(a.print(result, headline(result)+"\n"), a.reportRelease(result, req.Dist, headline(result), nil))
 	}
-	return a.print(result, headline(result)+"\n\n"+append(summary(p.cfg, result), waiting(result.Findings)...).String())
+	rows := append(summary(p.cfg, result), waiting(result.Findings)...)
+	return errors.Join(a.print(result, headline(result)+"\n\n"+rows.String()), a.reportRelease(result, req.Dist, headline(result), rows))
+}
+
+// reportRelease gives a workflow the step's summary and outputs.
+func (a *app) reportRelease(result *release.Result, dist, title string, rows table) error {
+	rec := result.Record
+	for _, check := range rec.Gate.Checks {
+		if check.Reason == "" && rows != nil {
+			rows.add("Passed", check.Name)
+		}
+	}
+	a.summarize(tableSummary(title, rows, a.env.secrets.Redact))
+	images := map[string]string{}
+	for _, image := range rec.Images {
+		images[image.Name] = image.PullAs + ":" + image.Tag + "@" + image.Digest
+	}
+	encoded, err := json.Marshal(images)
+	return errors.Join(err, a.setTagOutputs(tagResult{Tag: rec.Tag, Channel: rec.Channel, Version: rec.Version, Commit: git.ID(rec.Commit)}),
+		a.setOutput("state", string(result.State)), a.setOutput("changed", strconv.FormatBool(result.Changed)),
+		a.setOutput("url", result.URL), a.setOutput("images", string(encoded)), a.setOutput("dist", dist))
 }
 
 func (a *app) checkRealRun(p *project) error {
@@ -185,14 +210,24 @@ func (a *app) rehearse(ctx context.Context, p *project, w release.World, req rel
 	if _, err := os.Stat(filepath.Join(req.Dist, rehearsal.WebsitePatch)); err == nil {
 		rows.add("Website", "a pull request to "+p.cfg.Website.GitHub+"; see "+rehearsal.WebsitePatch)
 	}
+	if _, err := os.Stat(filepath.Join(req.Dist, "announce")); err == nil {
+		rows.add("Announcements", "see announce/")
+	}
 	rows.add("Files", req.Dist)
 	text := fmt.Sprintf("Rehearsed %s. Nothing was published; a real run would leave:\n\n%s\nNot rehearsed:\n  - %s\n",
 		report.Tag, rows, strings.Join(report.NotRehearsed, "\n  - "))
-	return a.print(report, text)
+	for _, gap := range report.NotRehearsed {
+		rows.add("Not rehearsed", gap)
+	}
+	// A later step must not take the sandbox's release for a real one.
+	rehearsed := &release.Result{State: "rehearsed", Record: report.Record}
+	return errors.Join(a.print(report, text), a.reportRelease(rehearsed, req.Dist, "Rehearsed "+report.Tag+". Nothing was published.", rows))
 }
 
 func headline(result *release.Result) string {
 	switch {
+	case result.State == release.Withdrawn:
+		return result.Tag + " was withdrawn; nothing to do."
 	case result.State == release.Sealed:
 		return fmt.Sprintf("Sealed %s. To ship it, run `slipway release %[1]s`, which will leave:", result.Tag)
 	case !result.Changed:

@@ -26,6 +26,15 @@ type tagResult struct {
 	Signer  string          `json:"signer,omitempty"`
 }
 
+func (a *app) printTag(result tagResult, text string) error {
+	return errors.Join(a.print(result, text), a.setTagOutputs(result))
+}
+
+func (a *app) setTagOutputs(t tagResult) error {
+	return errors.Join(a.setOutput("tag", t.Tag), a.setOutput("channel", t.Channel),
+		a.setOutput("version", t.Version.String()), a.setOutput("commit", string(t.Commit)))
+}
+
 func (a *app) tagCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "tag",
@@ -75,7 +84,7 @@ func (a *app) tagNextCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.print(tagResult{Tag: next.Name, Channel: next.Channel, Version: next.Version}, next.Name+"\n")
+		return a.printTag(tagResult{Tag: next.Name, Channel: next.Channel, Version: next.Version}, next.Name+"\n")
 	}
 	return command
 }
@@ -130,7 +139,7 @@ func (a *app) createTag(ctx context.Context, options version.NextOptions, marks 
 	if !push {
 		a.notef("To release it, run `git push origin %s`.", object.Name)
 	}
-	return a.print(tagResult{object.Name, proposal.Tag.Channel, proposal.Tag.Version, object.Target, signer.Fingerprint}, object.Name+"\n")
+	return a.printTag(tagResult{object.Name, proposal.Tag.Channel, proposal.Tag.Version, object.Target, signer.Fingerprint}, object.Name+"\n")
 }
 
 func (a *app) signTag(ctx context.Context, checkout *git.Checkout, proposal release.Proposal, marks record.Marks) (*git.TagObject, error) {
@@ -166,7 +175,7 @@ func (a *app) tagVerifyCommand() *cobra.Command {
 			if checked.Signer.Fingerprint != "" {
 				signed = "signed by " + checked.Signer.String()
 			}
-			return a.print(tagResult{req.Tag, checked.Tag.Channel, checked.Tag.Version, checked.Commit, checked.Signer.Fingerprint},
+			return a.printTag(tagResult{req.Tag, checked.Tag.Channel, checked.Tag.Version, checked.Commit, checked.Signer.Fingerprint},
 				fmt.Sprintf("%s may be released on channel %s: commit %s, %s\n", req.Tag, checked.Tag.Channel, checked.Commit.Short(), signed))
 		},
 	}

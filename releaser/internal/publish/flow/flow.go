@@ -110,9 +110,10 @@ func (n *node) await() bool {
 }
 
 func (g *Graph) start(ctx context.Context, n *node) error {
-	task := &Task{name: n.name, observe: g.observe}
+	task := &Task{name: n.name, observe: g.observe, tracer: tracer{tracerOf(ctx).trace, n.name}}
 	task.report(Started, "")
-	switch err := n.run(ctx, task); {
+	defer task.tracer.begin(stepSpan)(n.name)
+	switch err := n.run(context.WithValue(ctx, tracerKey{}, task.tracer), task); {
 	case err == nil:
 		n.succeeded = true
 		task.finish()

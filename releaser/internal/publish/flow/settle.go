@@ -3,6 +3,7 @@ package flow
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -173,10 +174,35 @@ func each(ctx context.Context, looks []Look, do func(context.Context, Look) ([]F
 	found := make([][]Finding, len(looks))
 	for i, look := range looks {
 		group.Go(func() (err error) {
-			found[i], err = do(ctx, look)
+			found[i], err = do(ctx, traced(look))
 			return err
 		})
 	}
 	err := group.Wait()
 	return slices.Concat(found...), err
+}
+
+// traced records each use of a look, and of the write that it plans.
+func traced(look Look) Look {
+	return func(ctx context.Context) (Plan, error) {
+		end := tracerOf(ctx).begin(workSpan)
+		plan, err := look(ctx)
+		end("look" + subjects(plan.Findings))
+		return Plan{plan.Findings, func(ctx context.Context) error {
+			lacking := slices.DeleteFunc(slices.Clone(plan.Findings), func(f Finding) bool { return !f.NeedsWrite() })
+			defer Span(ctx, "write"+subjects(lacking))()
+			return plan.Write(ctx)
+		}}, err
+	}
+}
+
+func subjects(findings []Finding) string {
+	if len(findings) == 0 {
+		return ""
+	}
+	first := ": " + findings[0].Surface + " " + findings[0].Subject
+	if len(findings) == 1 {
+		return first
+	}
+	return fmt.Sprintf("%s and %d more", first, len(findings)-1)
 }

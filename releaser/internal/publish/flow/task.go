@@ -36,13 +36,17 @@ const UpToDate = "up to date"
 type Task struct {
 	name    string
 	observe Observer
+	tracer  tracer
 
 	mu       sync.Mutex
 	outcomes []string
 }
 
 // Log says what the step is doing now.
-func (t *Task) Log(text string) { t.report(Progress, text) }
+func (t *Task) Log(text string) {
+	t.tracer.begin(logSpan)(text)
+	t.report(Progress, text)
+}
 
 // Warnf says something that a person should read even if the run succeeds.
 func (t *Task) Warnf(format string, args ...any) { t.report(Warning, fmt.Sprintf(format, args...)) }

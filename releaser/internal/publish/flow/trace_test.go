@@ -1,0 +1,70 @@
+package flow
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/slipway/slipway/releaser/internal/retry"
+)
+
+func TestTraceHoldsStepsAndTheirWork(t *testing.T) {
+	var clock time.Time // one step runs at a time, and moves it
+	pass := func(seconds time.Duration) { clock = clock.Add(seconds * time.Second) }
+	ctx, trace := StartTrace(t.Context(), func() time.Time { return clock })
+	g := New(func(Event) {})
+	built := g.Do("build", func(ctx context.Context, task *Task) error {
+		first := Span(ctx, "link a")
+		pass(1)
+		second := Span(ctx, "link hunter2")
+		pass(1)
+		first()
+		pass(2)
+		second()
+		task.Log("linked")
+		return nil
+	})
+	g.Do("push", func(ctx context.Context, _ *Task) error {
+		_, err := Settle(ctx, retry.Policy{Tries: 1}, func(context.Context) (Plan, error) {
+			pass(1)
+			return Plan{[]Finding{Presence("image", "a", true), Presence("image", "b", false)}, func(context.Context) error { pass(5); return nil }}, nil
+		})
+		return errors.Join(err, errors.New("a step that fails is traced too"))
+	}, built)
+	if g.Run(ctx) == nil {
+		t.Fatal("the graph succeeded")
+	}
+
+	timings := []Timing{{"build", 4 * time.Second, "link hunter2", 3 * time.Second}, {"push", 6 * time.Second, "write: image b", 5 * time.Second}}
+	if got := trace.Timings(); !slices.Equal(got, timings) {
+		t.Errorf("the timings are %v, want %v", got, timings)
+	}
+	data, err := trace.Chrome(strings.NewReplacer("hunter2", "***").Replace)
+	var file struct {
+		TraceEvents []struct {
+			Name, Ph     string
+			Ts, Dur, Tid int
+		}
+	}
+	if err := errors.Join(err, json.Unmarshal(data, &file)); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, e := range file.TraceEvents {
+		if e.Ph != "M" {
+			got = append(got, fmt.Sprintf("row %d: %s %s at %d for %d", e.Tid, e.Ph, e.Name, e.Ts/1e6, e.Dur/1e6))
+		}
+	}
+	want := []string{
+		"row 1: X link a at 0 for 2", "row 2: X build at 0 for 4", "row 3: X link *** at 1 for 3", "row 1: i linked at 4 for 0",
+		"row 4: X look: image a and 1 more at 4 for 1", "row 2: X push at 4 for 6", "row 4: X write: image b at 5 for 5",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the trace holds\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
