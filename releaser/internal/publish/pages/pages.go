@@ -39,6 +39,8 @@ type Site struct {
 	Remote  func(repository string) git.Remote
 	// Keys are the public keys that may have signed the feed.
 	Keys []crypto.PublicKey
+	// Unverified reads the feed without checking its signature, for jobs that hold no key and write nothing.
+	Unverified bool
 	// Adopt returns a new feed that knows the releases from before it. Served holds
 	// the tags and versions that the project's version.json and Helm index name.
 	Adopt func(ctx context.Context, served []string) (*feed.Feed, error)
@@ -110,7 +112,7 @@ func (s *Site) readFeed(ctx context.Context, v *view) error {
 		if v.signed, err = readIfThere(ctx, stored, FeedFile, feed.MaxSize); err != nil {
 			return err
 		}
-		if v.feed, err = feed.Verify(v.signed, trust); errors.Is(err, feed.ErrProject) {
+		if v.feed, err = s.open(v.signed, trust); errors.Is(err, feed.ErrProject) {
 			return s.Config.Errorf("project", "%w\nClusters know the product by that name, so it cannot change.", err)
 		} else if err != nil {
 			return fault.Refused("%s is not accepted: %w\n"+
@@ -124,20 +126,27 @@ func (s *Site) readFeed(ctx context.Context, v *view) error {
 		return err
 	case id == "" && v.feed == nil:
 		return s.newFeed(ctx, v)
-	case id == "" || v.feed != nil && id == git.BlobID(v.signed):
+	case id == "" || v.feed != nil && (s.Unverified || id == git.BlobID(v.signed)):
 		return nil
 	}
 	data, err := served.ReadFile(ctx, FeedFile, feed.MaxSize)
 	if err != nil && !errors.Is(err, fault.ErrInvalid) {
 		return err
 	}
-	switch later, err := feed.Verify(data, trust); {
+	switch later, err := s.open(data, trust); {
 	case err == nil:
 		v.feed, v.signed = later, data
 	case v.feed == nil:
 		return fault.Refused("%s on %s is not this project's feed: %w\nMove that file away, or name another branch under pages.", FeedFile, s.Config.Pages.Branch, err)
 	}
 	return nil
+}
+
+func (s *Site) open(data []byte, trust feed.Trust) (*feed.Feed, error) {
+	if s.Unverified {
+		return feed.ParseUnverified(data)
+	}
+	return feed.Verify(data, trust)
 }
 
 func (s *Site) newFeed(ctx context.Context, v *view) error {

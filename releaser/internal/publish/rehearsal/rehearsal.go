@@ -64,28 +64,45 @@ type rehearsal struct {
 // Run rehearses a release from the request's checkout. A tag that the checkout
 // lacks is rehearsed on the work tree. Of the real world only git remotes and
 // the inputs of the build are used, and only to read.
-func Run(ctx context.Context, real release.World, req release.Request, o Options) (*Report, error) {
+func Run(ctx context.Context, real release.World, req release.Request, o Options) (report *Report, err error) {
+	err = prepared(ctx, real, req, o, func(r *rehearsal) (err error) {
+		report, err = r.release(ctx)
+		return err
+	})
+	return report, err
+}
+
+// Within sets up the sandbox as [Run] does, and calls do with the world and the request as they are in there.
+func Within(ctx context.Context, real release.World, req release.Request, o Options, do func(release.World, release.Request) error) error {
+	return prepared(ctx, real, req, o, func(r *rehearsal) error { return do(r.world, r.request) })
+}
+
+func prepared(ctx context.Context, real release.World, req release.Request, o Options, do func(*rehearsal) error) error {
 	dir, err := os.MkdirTemp("", "slipway-sandbox-")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer os.RemoveAll(dir)
 	r := &rehearsal{Options: o, real: real, request: req, mirrors: map[string]*git.Mirror{}}
 	r.request.EngineOptional, r.request.Offline = true, o.Offline
 	if r.box, err = sandbox.Start(sandbox.Options{Dir: dir, Env: real.Env, Now: real.Now}); err != nil {
-		return nil, err
+		return err
 	}
 	defer r.box.Close()
 	if r.scratch, err = git.NewScratch(real.Env, nil); err != nil {
-		return nil, err
+		return err
 	}
 	defer r.scratch.Close()
 
 	setUp := flow.New(req.Observe)
 	setUp.Do("sandbox", r.setUp)
 	if err := setUp.Run(ctx); err != nil {
-		return nil, err
+		return err
 	}
+	return do(r)
+}
+
+func (r *rehearsal) release(ctx context.Context) (*Report, error) {
 	result, err := release.Run(ctx, r.world, r.request)
 	if err != nil {
 		return nil, err
