@@ -1,0 +1,1116 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: installations.slipway.dev
+spec:
+  group: slipway.dev
+  names:
+    categories:
+    - slipway
+    kind: Installation
+    listKind: InstallationList
+    plural: installations
+    singular: installation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.tag
+      name: Tag
+      type: string
+    - jsonPath: .status.available
+      name: Available
+      type: string
+    - jsonPath: .spec.upgrade.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.channel
+      name: Channel
+      priority: 1
+      type: string
+    - jsonPath: .status.namespace
+      name: Namespace
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.summary
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An Installation keeps one product installed on one cluster, and
+          upgrades it from its signed feed.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: An InstallationSpec says what is to run, and when it may
+              change.
+            properties:
+              channel:
+                description: The channel to follow. The default is the installed one,
+                  else the feed's default.
+                maxLength: 100
+                type: string
+              dataPlane:
+                description: The workloads outside the charts that run the product's
+                  images, such as sidecars.
+                properties:
+                  maxConcurrent:
+                    default: 1
+                    description: How many workloads restart at a time.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  namespaceSelector:
+                    description: The namespaces that opt in. An empty selector, {},
+                      selects all.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  selector:
+                    description: Narrows the workloads, by their own labels.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - namespaceSelector
+                type: object
+              deletionPolicy:
+                default: Keep
+                description: What deleting the Installation does to the product. CRDs
+                  and volumes always stay.
+                enum:
+                - Keep
+                - Uninstall
+                type: string
+              feed:
+                description: Where the product's releases are listed.
+                properties:
+                  caBundle:
+                    description: PEM certificates to trust besides the system's, for
+                      the feed and the charts.
+                    maxLength: 65536
+                    type: string
+                  interval:
+                    default: 1h
+                    description: How often the feed is read, give or take a tenth.
+                    maxLength: 40
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                    type: string
+                  mirrors:
+                    description: Places to ask for a chart first, each written as
+                      for slipway install --mirror.
+                    items:
+                      maxLength: 2048
+                      type: string
+                    maxItems: 10
+                    type: array
+                  publicKeys:
+                    description: The PEM keys that may sign the feed, such as the
+                      project's cosign.pub. Their successors are followed.
+                    items:
+                      maxLength: 8192
+                      type: string
+                    maxItems: 10
+                    minItems: 1
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each must be a PEM public key, such as the content
+                        of cosign.pub
+                      rule: self.all(k, k.contains('BEGIN PUBLIC KEY'))
+                  registrySecretName:
+                    description: A Secret of type kubernetes.io/dockerconfigjson,
+                      for charts in a private registry.
+                    maxLength: 253
+                    type: string
+                  url:
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https URL, such as https://acme.github.io/tern/feed.json
+                      rule: self.startsWith('https://') || self.startsWith('http://')
+                required:
+                - publicKeys
+                - url
+                type: object
+              kubeconfig:
+                description: The cluster to manage, if it is not the operator's own.
+                properties:
+                  key:
+                    description: 'The default depends on the use: values.yaml for
+                      values, value for a kubeconfig.'
+                    maxLength: 253
+                    type: string
+                  secretName:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - secretName
+                type: object
+              namespace:
+                description: |-
+                  Holds the product's state, and the packages that name no other namespace.
+                  The default is where the product is found, else its name.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              packages:
+                description: The packages to install; what they need comes along.
+                  The default is all that are not optional.
+                items:
+                  description: A Package is one chart of the product, with its settings.
+                  properties:
+                    ha:
+                      description: Puts the chart's values-ha.yaml under the values.
+                      type: boolean
+                    name:
+                      description: The package's name in the feed.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: The Helm release's namespace, in place of the feed's.
+                        An installed package cannot move.
+                      maxLength: 63
+                      type: string
+                    releaseName:
+                      description: The Helm release's name, in place of the feed's.
+                        An installed package cannot be renamed.
+                      maxLength: 53
+                      type: string
+                    values:
+                      description: Values over those of valuesFrom. An adopted package
+                        with neither keeps the values that it has.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    valuesFrom:
+                      description: YAML values from Secrets, merged in order.
+                      items:
+                        description: A SecretKey is one key of a Secret in the operator's
+                          namespace.
+                        properties:
+                          key:
+                            description: 'The default depends on the use: values.yaml
+                              for values, value for a kubeconfig.'
+                            maxLength: 253
+                            type: string
+                          secretName:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - secretName
+                        type: object
+                      maxItems: 20
+                      type: array
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              serviceAccountName:
+                description: A service account to impersonate. It is in a namespace
+                  with the name of the operator's, on the managed cluster.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              suspend:
+                description: Stops all changes. An operation that is under way is
+                  brought to its end first.
+                type: boolean
+              upgrade:
+                default: {}
+                description: When another release is installed.
+                properties:
+                  allowDowngrade:
+                    description: Lets version name a release below the installed one.
+                    type: boolean
+                  approved:
+                    description: A tag that a person has approved, with the breaking
+                      releases up to it.
+                    maxLength: 128
+                    type: string
+                  mode:
+                    default: Notify
+                    description: Auto upgrades by itself, Approve goes to the approved
+                      tag, and Notify only reports.
+                    enum:
+                    - Auto
+                    - Approve
+                    - Notify
+                    type: string
+                  security:
+                    description: What a release that is marked security need not wait
+                      for.
+                    properties:
+                      skipSoak:
+                        type: boolean
+                      skipWindows:
+                        type: boolean
+                    type: object
+                  skipTests:
+                    description: Leaves out the charts' Helm tests.
+                    type: boolean
+                  soak:
+                    description: How long a release must have been in the feed.
+                    maxLength: 40
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                    type: string
+                  timeout:
+                    default: 10m
+                    description: The time that one package, its tests, or one restarted
+                      workload may take.
+                    maxLength: 40
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                    type: string
+                  windows:
+                    description: When an upgrade may start. With none, at any time.
+                    items:
+                      description: A Window is a recurring stretch of time.
+                      properties:
+                        duration:
+                          description: How long it stays open.
+                          maxLength: 40
+                          minLength: 2
+                          pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                          type: string
+                        schedule:
+                          description: 'When it opens: the five fields of cron, such
+                            as "0 2 * * SAT".'
+                          maxLength: 200
+                          pattern: ^\s*([^\s=]+\s+){4}[^\s=]+\s*$
+                          type: string
+                        timeZone:
+                          description: An IANA name such as Europe/Berlin. The default
+                            is UTC.
+                          maxLength: 100
+                          type: string
+                      required:
+                      - duration
+                      - schedule
+                      type: object
+                    maxItems: 20
+                    type: array
+                type: object
+              validation:
+                description: What must hold after an upgrade, besides health and Helm
+                  tests.
+                properties:
+                  delay:
+                    description: How long to wait before the first sample, so that
+                      a range such as [1m] holds only the new release.
+                    maxLength: 40
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                    type: string
+                  interval:
+                    default: 30s
+                    description: The time between two samples.
+                    maxLength: 40
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be above zero, such as 30s
+                      rule: self.matches('[1-9]')
+                  period:
+                    default: 5m
+                    description: How long the upgraded product is observed.
+                    maxLength: 40
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                    type: string
+                  probes:
+                    description: HTTP requests that must succeed.
+                    items:
+                      description: A Probe is a GET request. Redirects are not followed.
+                      properties:
+                        caBundle:
+                          description: PEM certificates to trust besides the system's.
+                          maxLength: 65536
+                          type: string
+                        contains:
+                          description: Text that the body must contain.
+                          maxLength: 1024
+                          type: string
+                        name:
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        secretName:
+                          description: A Secret in the operator's namespace with the
+                            key token, or with username and password.
+                          maxLength: 253
+                          type: string
+                        service:
+                          description: A Service of the managed cluster, reached through
+                            its API server.
+                          properties:
+                            name:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            path:
+                              description: What a probe asks for, such as /ready?full=1,
+                                or the prefix of Prometheus's API.
+                              maxLength: 1024
+                              pattern: ^/
+                              type: string
+                            port:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              description: The port's number or name.
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: The default is http.
+                              enum:
+                              - http
+                              - https
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          - port
+                          type: object
+                        status:
+                          description: The status that the answer must have. The default
+                            is any from 200 to 299.
+                          format: int32
+                          maximum: 599
+                          minimum: 200
+                          type: integer
+                        timeout:
+                          description: How long an answer may take. The default is
+                            10s, and the most is 1m.
+                          maxLength: 40
+                          minLength: 2
+                          pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                          type: string
+                        url:
+                          description: An address that the operator can reach.
+                          maxLength: 2048
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an http or https URL without credentials;
+                              put those in a Secret, and set secretName
+                            rule: self.matches('^https?://[^/?#@ ]+([/?]|$)')
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either url or service
+                        rule: has(self.url) != has(self.service)
+                      - message: 'secretName and caBundle need url: the API server''s
+                          proxy passes on no credentials and checks no certificate'
+                        rule: '!has(self.service) || !(has(self.secretName) || has(self.caBundle))'
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  prometheus:
+                    description: 'The server that answers the queries: Prometheus,
+                      or another with its HTTP API.'
+                    properties:
+                      caBundle:
+                        description: PEM certificates to trust besides the system's.
+                        maxLength: 65536
+                        type: string
+                      secretName:
+                        description: A Secret in the operator's namespace with the
+                          key token, or with username and password.
+                        maxLength: 253
+                        type: string
+                      service:
+                        description: A Service of the managed cluster, reached through
+                          its API server.
+                        properties:
+                          name:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          namespace:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          path:
+                            description: What a probe asks for, such as /ready?full=1,
+                              or the prefix of Prometheus's API.
+                            maxLength: 1024
+                            pattern: ^/
+                            type: string
+                          port:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            description: The port's number or name.
+                            x-kubernetes-int-or-string: true
+                          scheme:
+                            description: The default is http.
+                            enum:
+                            - http
+                            - https
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        - port
+                        type: object
+                      timeout:
+                        description: How long an answer may take. The default is 10s,
+                          and the most is 1m.
+                        maxLength: 40
+                        minLength: 2
+                        pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                        type: string
+                      url:
+                        description: An address that the operator can reach.
+                        maxLength: 2048
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an http or https URL without credentials;
+                            put those in a Secret, and set secretName
+                          rule: self.matches('^https?://[^/?#@ ]+([/?]|$)')
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set either url or service
+                      rule: has(self.url) != has(self.service)
+                    - message: 'secretName and caBundle need url: the API server''s
+                        proxy passes on no credentials and checks no certificate'
+                      rule: '!has(self.service) || !(has(self.secretName) || has(self.caBundle))'
+                  queries:
+                    description: Measurements that must stay within limits.
+                    items:
+                      description: |-
+                        A Query is a measurement with its limits. Every series of the result must keep
+                        all of them. An empty result, and a value that is not a finite number, keep none.
+                      properties:
+                        baseline:
+                          description: Limits that are relative to the value before
+                            the upgrade.
+                          properties:
+                            maxDecreasePercent:
+                              minimum: 0
+                              type: number
+                            maxIncreasePercent:
+                              minimum: 0
+                              type: number
+                            tolerance:
+                              description: A change that is allowed on top of the
+                                percentage, in the query's unit. It gives room to
+                                a baseline of zero.
+                              minimum: 0
+                              type: number
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set maxIncreasePercent or maxDecreasePercent
+                            rule: has(self.maxIncreasePercent) || has(self.maxDecreasePercent)
+                        max:
+                          description: The highest value that passes.
+                          type: number
+                        min:
+                          description: The lowest value that passes.
+                          type: number
+                        name:
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        query:
+                          description: PromQL that gives an instant vector or a scalar.
+                          maxLength: 8192
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      - query
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set min, max or baseline
+                        rule: has(self.min) || has(self.max) || has(self.baseline)
+                      - message: min must not be above max
+                        rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  toleratedFailures:
+                    description: How many bad samples each probe and query may have.
+                      Its last sample must be good in any case.
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: queries need a server; set prometheus.url or prometheus.service
+                  rule: '!has(self.queries) || size(self.queries) == 0 || has(self.prometheus)'
+              version:
+                description: The one tag to run. It counts as approved in every mode,
+                  and waits only for a window.
+                maxLength: 128
+                type: string
+              versionRange:
+                description: |-
+                  The versions that may be installed, in Helm's syntax, such as ">=2.0.0 <3.0.0".
+                  Pre-releases count only if the range names one.
+                maxLength: 200
+                type: string
+            required:
+            - feed
+            type: object
+            x-kubernetes-validations:
+            - message: an installed product cannot move to another namespace; make
+                a new Installation
+              rule: self.?__namespace__.orValue('') == oldSelf.?__namespace__.orValue('')
+            - message: an Installation cannot move to another cluster; make a new
+                one
+              rule: has(self.kubeconfig) == has(oldSelf.kubeconfig)
+            - message: set version or versionRange, not both
+              rule: '!(has(self.version) && has(self.versionRange))'
+          status:
+            default:
+              observedGeneration: -1
+            description: An InstallationStatus says what runs, what is under way and
+              what has happened.
+            properties:
+              appliedSettings:
+                description: A digest of the packages' settings as they were last
+                  applied.
+                type: string
+              available:
+                description: The highest release that the spec allows, if it is above
+                  the installed one.
+                type: string
+              channel:
+                type: string
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              dataPlane:
+                description: A DataPlaneStatus says which release the opted-in pods
+                  run.
+                properties:
+                  behind:
+                    description: 'Up to 20 workloads that are not current: first what
+                      has failed, is restarting or is held.'
+                    items:
+                      description: A Workload is one that is not current, and why.
+                      properties:
+                        kind:
+                          type: string
+                        message:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        state:
+                          description: A WorkloadState is Failed, Restarting, Held,
+                            Waiting or Skipped.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      - state
+                      type: object
+                    type: array
+                  versions:
+                    description: The pods that run an image of the product, by release.
+                      Those that are ending or have ended do not count.
+                    items:
+                      description: A PodCount is the number of pods on one release.
+                      properties:
+                        pods:
+                          format: int32
+                          type: integer
+                        tag:
+                          description: The release's tag, or "unknown".
+                          type: string
+                      required:
+                      - pods
+                      - tag
+                      type: object
+                    type: array
+                type: object
+              failures:
+                description: The releases that have failed here.
+                items:
+                  description: A Failure is a release that was rolled back, or settings
+                    that were.
+                  properties:
+                    action:
+                      description: An Action is a kind of operation.
+                      type: string
+                    attempt:
+                      description: A digest of the spec and the retry annotation.
+                        It is tried again once they give another.
+                      type: string
+                    reason:
+                      type: string
+                    tag:
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                  required:
+                  - action
+                  - attempt
+                  - reason
+                  - tag
+                  - time
+                  type: object
+                type: array
+              feedSequence:
+                description: The highest sequence number of the feed that has been
+                  seen.
+                format: int64
+                type: integer
+              history:
+                description: The last 20 operations, newest first.
+                items:
+                  description: An Outcome is an operation that has ended.
+                  properties:
+                    action:
+                      description: An Action is a kind of operation.
+                      type: string
+                    finished:
+                      format: date-time
+                      type: string
+                    from:
+                      type: string
+                    message:
+                      type: string
+                    result:
+                      description: A Result is how an operation ended.
+                      type: string
+                    started:
+                      format: date-time
+                      type: string
+                    to:
+                      type: string
+                  required:
+                  - action
+                  - finished
+                  - result
+                  - started
+                  - to
+                  type: object
+                type: array
+              images:
+                description: The images that new pods should run. They change as soon
+                  as the control plane has.
+                items:
+                  description: An Image is a container image of a release.
+                  properties:
+                    digest:
+                      type: string
+                    name:
+                      description: The image's name in the feed.
+                      type: string
+                    repositories:
+                      description: The repositories that hold it. The first is the
+                        one to pull from.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - digest
+                  - name
+                  - repositories
+                  type: object
+                type: array
+              namespace:
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              observedRefresh:
+                description: The value of the annotation slipway.dev/refresh that
+                  was last acted on.
+                type: string
+              operation:
+                description: What is under way.
+                properties:
+                  action:
+                    description: An Action is a kind of operation.
+                    type: string
+                  attempt:
+                    description: A digest of the spec and the retry annotation that
+                      it began with.
+                    type: string
+                  failure:
+                    description: Why it is being rolled back.
+                    type: string
+                  from:
+                    description: The tag before. It is empty for an install.
+                    type: string
+                  fromImages:
+                    items:
+                      description: An Image is a container image of a release.
+                      properties:
+                        digest:
+                          type: string
+                        name:
+                          description: The image's name in the feed.
+                          type: string
+                        repositories:
+                          description: The repositories that hold it. The first is
+                            the one to pull from.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - digest
+                      - name
+                      - repositories
+                      type: object
+                    type: array
+                  heartbeat:
+                    description: When the operator last worked on it without an error.
+                    format: date-time
+                    type: string
+                  id:
+                    description: Tells this operation from any other.
+                    type: string
+                  phase:
+                    description: A Phase is how far an operation has come.
+                    type: string
+                  phaseStarted:
+                    format: date-time
+                    type: string
+                  started:
+                    format: date-time
+                    type: string
+                  to:
+                    type: string
+                  toImages:
+                    items:
+                      description: An Image is a container image of a release.
+                      properties:
+                        digest:
+                          type: string
+                        name:
+                          description: The image's name in the feed.
+                          type: string
+                        repositories:
+                          description: The repositories that hold it. The first is
+                            the one to pull from.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - digest
+                      - name
+                      - repositories
+                      type: object
+                    type: array
+                  validation:
+                    description: A ValidationStatus is what has been measured so far.
+                    properties:
+                      baselineTime:
+                        description: When the values before the upgrade were taken.
+                        format: date-time
+                        type: string
+                      checks:
+                        items:
+                          description: A CheckStatus holds the samples of one probe
+                            or query.
+                          properties:
+                            baseline:
+                              description: A Baseline is a query's result before the
+                                upgrade.
+                              properties:
+                                highest:
+                                  type: number
+                                lowest:
+                                  type: number
+                                query:
+                                  description: A digest of the query's text.
+                                  type: string
+                                series:
+                                  additionalProperties:
+                                    type: number
+                                  description: The values by a digest of their labels,
+                                    if there were at most 100.
+                                  type: object
+                              required:
+                              - highest
+                              - lowest
+                              - query
+                              type: object
+                            failures:
+                              description: How many of the samples were bad.
+                              format: int32
+                              type: integer
+                            message:
+                              description: What the last sample found.
+                              type: string
+                            name:
+                              description: Such as "probe ready" or "query latency".
+                              type: string
+                            passing:
+                              description: Whether the last sample was good.
+                              type: boolean
+                            samples:
+                              format: int32
+                              type: integer
+                            settings:
+                              description: A digest of its settings. When they change,
+                                its samples are dropped.
+                              type: string
+                          required:
+                          - name
+                          - settings
+                          type: object
+                        type: array
+                      lastSample:
+                        format: date-time
+                        type: string
+                      observed:
+                        description: How much of the period the samples cover.
+                        type: string
+                      started:
+                        description: When the delay began.
+                        format: date-time
+                        type: string
+                    type: object
+                required:
+                - action
+                - attempt
+                - id
+                - phase
+                - phaseStarted
+                - started
+                - to
+                type: object
+              packages:
+                items:
+                  description: A PackageStatus describes an installed package.
+                  properties:
+                    healthy:
+                      type: boolean
+                    managed:
+                      description: The spec has asked for it, so it is uninstalled
+                        when the spec no longer does.
+                      type: boolean
+                    managedHA:
+                      description: The same for ha.
+                      type: boolean
+                    managedValues:
+                      description: The spec has given its values, so they are reset
+                        when the spec no longer does.
+                      type: boolean
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    releaseName:
+                      type: string
+                    version:
+                      description: The chart's version.
+                      type: string
+                  required:
+                  - healthy
+                  - name
+                  - namespace
+                  - releaseName
+                  - version
+                  type: object
+                type: array
+              product:
+                description: The feed's project.
+                type: string
+              summary:
+                description: The most important of the conditions, in one line.
+                type: string
+              tag:
+                description: The installed release. It changes when an upgrade has
+                  passed its validation.
+                type: string
+              version:
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
