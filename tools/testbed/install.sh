@@ -15,7 +15,7 @@ mkdir -p "$CACHE/bin"
 exec 9>"$CACHE/lock"
 flock 9
 
-apt_install git make gcc libc6-dev gnupg openssh-client
+apt_install git make gcc libc6-dev gnupg openssh-client jq
 
 # Only these are linked: the prefix also holds a git and a perl that must not hide the machine's.
 tools=$(conda_install tools cosign=3.0.4 crane=0.21.6 kubernetes-helm=4.2.0 \
@@ -38,7 +38,7 @@ fi
 where=$(mode)
 if [ "$where" = sandbox ]; then
   [ "$(id -u)" = 0 ] || die "Docker cannot run kind here, and the sandbox needs root" "Start Docker, or run this as root."
-  apt_install podman runc netavark aardvark-dns iptables iproute2 mmdebstrap
+  apt_install podman buildah runc netavark aardvark-dns iptables iproute2 mmdebstrap
   [ -e "$(node_store)/.done" ] || "$TESTBED/node/build.sh"
 fi
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/internal/publish/archive"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/gobuild"
 	"github.com/slipway/slipway/releaser/internal/publish/sbom"
 )
@@ -21,18 +22,18 @@ const maxCompilers = 4
 // linkBinaries works on platforms side by side, and on the binaries of one in turn.
 // Two go commands would each compile the packages that the cache still lacks.
 func (r *run) linkBinaries(ctx context.Context) error {
-	if len(r.plan.targets) == 0 {
+	var platforms []config.Platform
+	for _, t := range r.plan.targets {
+		if platform := gobuild.Canonical(t.Platform); t.linked == nil && r.builds(platform) && !slices.Contains(platforms, platform) {
+			platforms = append(platforms, platform)
+		}
+	}
+	if len(platforms) == 0 {
 		return nil
 	}
 	builder, err := gobuild.New(r.Source, r.Env)
 	if err != nil {
 		return err
-	}
-	var platforms []config.Platform
-	for _, t := range r.plan.targets {
-		if platform := gobuild.Canonical(t.Platform); !slices.Contains(platforms, platform) {
-			platforms = append(platforms, platform)
-		}
 	}
 	var jobs []job
 	for _, platform := range platforms {
@@ -46,7 +47,9 @@ func (r *run) linkPlatform(ctx context.Context, builder *gobuild.Builder, platfo
 		if gobuild.Canonical(t.Platform) != platform {
 			continue
 		}
+		end := flow.Span(ctx, fmt.Sprintf("link %s %s", t.name, t.Platform))
 		linked, err := builder.Build(ctx, t.Target, filepath.Join(r.Temp, "binary-"+strconv.Itoa(i)))
+		end()
 		if err != nil {
 			return r.locate(t.at, fmt.Errorf("%s for %s: %w", t.name, t.Platform, err))
 		}

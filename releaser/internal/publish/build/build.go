@@ -4,6 +4,9 @@
 // configuration with a source folder, and [Run] makes them. Run writes nowhere
 // but in the folders of its [Request] and Go's caches, and the same commit,
 // toolchain and pinned inputs give the same bytes.
+//
+// A build may be spread over machines: [RunShard] compiles for one platform, Run
+// then takes the shards in place of compiling, and [Load] reads what Run left.
 package build
 
 import (
@@ -24,6 +27,8 @@ const (
 	RecordName    = "release.json"
 	// SignatureSuffix turns either name into that of its signature.
 	SignatureSuffix = ".sig"
+	// BundleSuffix takes its place where signing is keyless.
+	BundleSuffix = ".sigstore.json"
 )
 
 // A Request is the input of [Run].
@@ -42,7 +47,16 @@ type Request struct {
 
 	// Env is the environment of hooks and compilers, already free of credentials.
 	Env []string
-	// Bases reads named base images, as the Get method of an OCI client does.
+	// Shards, if set, holds for each shard's name a copy of what [RunShard] left.
+	// Run then compiles nothing. It may add files there.
+	Shards map[string]string
+	// Sealed says where published images are, by name. Those that Slipway does not
+	// assemble are taken from there, since building one again may give other bytes.
+	Sealed map[string]Sealed
+	// StandIn, if set, lets an empty image stand in for one whose Dockerfile no
+	// engine can build here, and hears of it.
+	StandIn func(image string, why error)
+	// Bases reads named base images and prebuilt ones, as the Get method of an OCI client does.
 	// It may be nil if no image names one.
 	Bases image.Fetch
 	// Charts packages the charts. Run fills in its Packages.
@@ -54,8 +68,15 @@ type Request struct {
 
 	// Log, if set, gets a line for each thing built. Calls do not overlap.
 	Log func(string)
-	// Output, if set, gets what hooks print.
+	// Output, if set, gets what hooks and container engines print.
 	Output io.Writer
+}
+
+// Sealed is an image that a record names and a registry still has.
+type Sealed struct {
+	Reference string // repository@digest
+	Base      string // as in [Image]
+	Fetch     image.Fetch
 }
 
 // A Result is what [Run] built.
@@ -73,6 +94,7 @@ type Kind string
 // The kinds of assets.
 const (
 	KindDownload  Kind = "download"
+	KindAdded     Kind = "added" // by an after hook
 	KindChart     Kind = "chart"
 	KindSBOM      Kind = "sbom"
 	KindChecksums Kind = "checksums"
@@ -100,7 +122,10 @@ type Image struct {
 	Layout string
 	Index  v1.ImageIndex // read from Layout
 	SBOM   string        // the path of its SPDX document, which is an asset too
-	Base   string        // reference@digest; empty for the built-in base and scratch
+	// Base is the reference@digest of a named base, or that a prebuilt image was copied from.
+	Base string
+	// StandIn says that it is empty; see [Request.StandIn].
+	StandIn bool
 }
 
 // A Chart is a packaged chart.
@@ -115,7 +140,7 @@ type Chart struct {
 // Planned names what [Run] will build.
 type Planned struct {
 	// Assets lists downloads, SBOMs and the checksums, sorted. The names of
-	// chart archives depend on Chart.yaml, so only Run knows them.
+	// chart archives depend on Chart.yaml, and after hooks may add more, so only Run knows them.
 	Assets []string
 	// ImageTags holds each image's version tag, by the image's name.
 	ImageTags map[string]string

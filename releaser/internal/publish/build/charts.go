@@ -13,6 +13,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/archive"
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/sbom"
 )
 
@@ -20,6 +21,7 @@ import (
 // afterwards and may be that of another asset.
 func (r *run) packageChart(ctx context.Context, i int) (Chart, error) {
 	pkg, at := r.Config.Charts.Packages[i], item("charts.packages", i)
+	defer flow.Span(ctx, "chart "+pkg.Name)()
 	packager := r.Charts
 	packager.Packages = r.Config.Charts.Packages
 	packaged, err := packager.Package(ctx, r.Source, filepath.Join(r.Temp, "chart-"+strconv.Itoa(i)), pkg, r.result.Vars)
@@ -63,9 +65,13 @@ func (r *run) addChart(at, owner string, packaged Chart) (Chart, error) {
 		return Chart{}, err
 	}
 	packaged.Path = asset.Path
-	packaged.SBOM = filepath.Join(r.Dist, "sboms", strings.TrimSuffix(packaged.File, ".tgz")+".spdx.json")
+	packaged.SBOM = r.chartSBOM(packaged.File)
 	r.log("chart %s", packaged.File)
 	return packaged, r.writeChartSBOM(packaged)
+}
+
+func (r *run) chartSBOM(archive string) string {
+	return filepath.Join(r.Dist, "sboms", strings.TrimSuffix(archive, ".tgz")+".spdx.json")
 }
 
 // preferPublished ships an unchanged chart as it was published, perhaps by

@@ -3,6 +3,7 @@ package build
 import (
 	"context"
 	"errors"
+	"io/fs"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/archive"
@@ -37,10 +38,7 @@ func Check(ctx context.Context, cfg *config.Config, vars config.Vars, source str
 		if len(img.Binaries) > 0 {
 			c.platforms(ctx, img.at, img.Platforms)
 		}
-		for _, m := range img.members {
-			files, _ := c.files(m.files)
-			c.add(img.at, image.CheckPlaces(img.member(m, files)))
-		}
+		c.image(img)
 	}
 	return c.err()
 }
@@ -64,6 +62,35 @@ func (c *checker) platforms(ctx context.Context, at string, platforms []config.P
 			c.add(item(at+".platforms", i), err)
 		} else if err != nil {
 			c.errs = append(c.errs, err)
+		}
+	}
+}
+
+func (c *checker) image(img plannedImage) {
+	exists := func(key string, err error) {
+		if !c.generated || !errors.Is(err, fs.ErrNotExist) {
+			c.add(img.at+key, err)
+		}
+	}
+	if img.Dockerfile != "" {
+		_, err := findFile(c.source, img.Dockerfile)
+		exists(".dockerfile", err)
+	}
+	if img.Context != "" {
+		_, err := findFolder(c.source, img.Context)
+		exists(".context", err)
+	}
+	if img.Prebuilt != nil && img.Prebuilt.Layout != "" {
+		_, _, err := find(c.source, img.prebuilt)
+		exists(".prebuilt.layout", err)
+	}
+	for _, m := range img.members {
+		files, _ := c.files(m.files)
+		if img.Dockerfile == "" {
+			c.add(img.at, image.CheckPlaces(img.member(m, files)))
+		} else if img.Context == "" {
+			_, err := img.contextEntries(m, files, "")
+			c.add(img.at, err)
 		}
 	}
 }

@@ -6,8 +6,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -40,7 +42,7 @@ func (p *problems) hooks(list string, commands []config.Command, vars config.Var
 	return hooks
 }
 
-func (r *run) runHooks(ctx context.Context, list string, commands []config.Command) error {
+func (r *run) runHooks(ctx context.Context, list string, commands []config.Command, more ...string) error {
 	found := problems{cfg: r.Config}
 	hooks := found.hooks(list, commands, r.result.Vars)
 	if err := found.err(); err != nil {
@@ -52,7 +54,7 @@ func (r *run) runHooks(ctx context.Context, list string, commands []config.Comma
 		env := slices.Concat(r.Env, []string{
 			"PWD=" + dir, "SLIPWAY_TAG=" + r.Vars.Tag, "SLIPWAY_DIST=" + r.Dist,
 			"SOURCE_DATE_EPOCH=" + strconv.FormatInt(r.Vars.Time.Unix(), 10),
-		}, h.env)
+		}, more, h.env)
 		err := proc.Run(ctx, dir, env, r.Output, h.argv...)
 		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 			err = fault.Invalid("%w\nCheck that the program is installed, or committed as executable, and that dir exists. Give each argument as an item of its own.", err)
@@ -73,12 +75,40 @@ func (r *run) runAfterHooks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.runHooks(ctx, "hooks.after", r.Config.Hooks.After); err != nil {
+	added := filepath.Join(r.Temp, "added")
+	if err := os.Mkdir(added, 0o755); err != nil {
+		return err
+	}
+	if err := r.runHooks(ctx, "hooks.after", r.Config.Hooks.After, "SLIPWAY_ASSETS="+added); err != nil {
 		return err
 	}
 	for _, path := range slices.Sorted(maps.Keys(built)) {
 		if now, err := fingerprint(path); err != nil || now != built[path] {
 			return fault.Refused("an after hook changed or removed %s\nAfter hooks may only read what was built. Let the hook work on a copy.", path)
+		}
+	}
+	if err := r.addAssets(added); err != nil {
+		return r.locate("hooks.after", err)
+	}
+	return nil
+}
+
+// addAssets makes an asset of each file that after hooks have left in dir.
+func (r *run) addAssets(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() {
+			return fault.Invalid("%s in SLIPWAY_ASSETS is not a plain file\nLeave only files there, with no folder or link.", entry.Name())
+		}
+		if err := r.plan.names.claim(entry.Name(), "a file of an after hook"); err != nil {
+			return err
+		}
+		content := archive.Entry{Path: filepath.Join(dir, entry.Name())}
+		if _, err := r.writeAsset(entry.Name(), KindAdded, func(w io.Writer) error { return copyEntry(w, content) }); err != nil {
+			return err
 		}
 	}
 	return nil

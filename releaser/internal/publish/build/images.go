@@ -9,9 +9,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/slipway/slipway/releaser/internal/publish/archive"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/gobuild"
 	"github.com/slipway/slipway/releaser/internal/publish/image"
 	"github.com/slipway/slipway/releaser/internal/publish/sbom"
@@ -20,19 +23,47 @@ import (
 type plannedImage struct {
 	config.Image
 	at, sbomName string
-	spec         image.Spec // without members
-	members      []plannedMember
+	spec         image.Spec       // without members
+	members      []*plannedMember // none if it is prebuilt
+	prebuilt     string           // the layout's path, or the reference
 }
 
 type plannedMember struct {
 	settings image.Member // without binaries and files
 	binaries []*target    // in the order of the configuration
 	files    []selection
+
+	// These are for an image from a Dockerfile.
+	buildArgs []string
+	built     v1.Image // once an engine has built it
 }
 
 func (p *plan) planImage(i int) {
 	img := plannedImage{Image: p.cfg.Images[i], at: item("images", i)}
 	img.spec = image.Spec{Tag: p.imageTag(img), Time: p.vars.Time, Annotations: p.annotations(img, p.vars)}
+	if img.Prebuilt != nil {
+		img.prebuilt = p.prebuilt(img)
+	} else {
+		img.members = p.planMembers(img)
+	}
+	img.sbomName = sbomName(img.Name, p.vars.Tag, ".image")
+	p.add(img.at+".name", p.names.claim(img.sbomName, "the SBOM of "+img.at))
+	p.images = append(p.images, img)
+}
+
+func (p *plan) prebuilt(img plannedImage) string {
+	if img.Prebuilt.Layout != "" {
+		return p.text(img.at+".prebuilt.layout", img.Prebuilt.Layout, p.vars)
+	}
+	at := img.at + ".prebuilt.reference"
+	reference := p.text(at, img.Prebuilt.Reference, p.vars)
+	if _, err := name.ParseReference(reference); err != nil {
+		p.reject(at, "%q is not an image reference\nWrite one such as ghcr.io/acme/app@sha256:....", reference)
+	}
+	return reference
+}
+
+func (p *plan) planMembers(img plannedImage) (members []*plannedMember) {
 	seen := map[config.Platform]config.Platform{}
 	for _, platform := range img.Platforms {
 		p.add(img.at+".platforms", gobuild.ValidateVariant(platform))
@@ -43,11 +74,9 @@ func (p *plan) planImage(i int) {
 			p.reject(img.at+".platforms", "%s and %s are one platform\nRemove one of them.", same, platform)
 		}
 		seen[gobuild.Canonical(platform)] = platform
-		img.members = append(img.members, p.planMember(img, platform))
+		members = append(members, p.planMember(img, platform))
 	}
-	img.sbomName = sbomName(img.Name, p.vars.Tag, ".image")
-	p.add(img.at+".name", p.names.claim(img.sbomName, "the SBOM of "+img.at))
-	p.images = append(p.images, img)
+	return members
 }
 
 var tagSyntax = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
@@ -86,15 +115,16 @@ func (p *plan) annotations(img plannedImage, vars config.Vars) map[string]string
 	return all
 }
 
-func (p *plan) planMember(img plannedImage, platform config.Platform) plannedMember {
+func (p *plan) planMember(img plannedImage, platform config.Platform) *plannedMember {
 	at, vars := img.at, p.vars.On(platform)
-	m := plannedMember{files: p.selections(at+".files", img.Files, vars), settings: image.Member{
+	m := &plannedMember{files: p.selections(at+".files", img.Files, vars), settings: image.Member{
 		Platform: platform, User: img.User, Workdir: img.Workdir,
 		Entrypoint:  p.list(at+".entrypoint", img.Entrypoint, vars),
 		Args:        p.list(at+".args", img.Args, vars),
 		Env:         p.pairs(at+".env", img.Env, vars),
 		Annotations: p.annotations(img, vars),
 	}}
+	m.buildArgs = p.pairs(at+".buildArgs", img.BuildArgs, vars)
 	for i, text := range img.Ports {
 		if port, err := image.Port(text); p.add(item(at+".ports", i), err) {
 			m.settings.Ports = append(m.settings.Ports, port)
@@ -110,7 +140,7 @@ func (p *plan) planMember(img plannedImage, platform config.Platform) plannedMem
 }
 
 // member completes m with its content.
-func (img plannedImage) member(m plannedMember, files []archive.Entry) image.Member {
+func (img plannedImage) member(m *plannedMember, files []archive.Entry) image.Member {
 	member := m.settings
 	member.Files = files
 	for i, t := range m.binaries {
@@ -123,11 +153,11 @@ func (img plannedImage) member(m plannedMember, files []archive.Entry) image.Mem
 func (r *run) loadBase(ctx context.Context, i int) error {
 	img := r.plan.images[i]
 	if r.Bases == nil && img.Base != "" && img.Base != image.Scratch {
-		return r.locate(img.at+".base", fault.Invalid("this run reaches no registry, so it cannot read %s\nRun it with network access.", img.Base))
+		return r.locate(img.at+".base", noRegistry(img.Base))
 	}
 	var platforms []config.Platform
 	for _, other := range r.plan.images {
-		if other.Base == img.Base {
+		if !other.foreign() && other.Base == img.Base {
 			platforms = append(platforms, other.Platforms...)
 		}
 	}
@@ -143,26 +173,56 @@ func (r *run) loadBase(ctx context.Context, i int) error {
 	return nil
 }
 
+// buildImage writes the image's layout and its SBOM.
 func (r *run) buildImage(ctx context.Context, img plannedImage) (Image, error) {
-	spec, err := r.imageSpec(img)
+	defer flow.Span(ctx, "image "+img.Name)()
+	write, survey := r.writeAssembled, r.listAssembled
+	if img.foreign() {
+		write, survey = r.writeForeign, r.surveyImage
+	}
+	built, base, err := write(ctx, img, imageLayout(r.Dist, img.Name))
 	if err != nil {
 		return Image{}, err
 	}
-	base, dir := r.bases[img.Base], filepath.Join(r.Dist, "images", img.Name)
+	subject, err := survey(ctx, img, built)
+	if err != nil {
+		return Image{}, err
+	}
+	document, err := r.release().Image(subject)
+	if err != nil {
+		return Image{}, err
+	}
+	_, err = r.writeBytes(img.sbomName, KindSBOM, document)
+	r.log("image %s %s", img.Name, built.Digest)
+	return r.describeImage(img, built, base), err
+}
+
+func (r *run) describeImage(img plannedImage, built *image.Built, base string) Image {
+	described := Image{
+		Name: img.Name, Repositories: img.Repositories, PullAs: img.PullAs, Tag: img.spec.Tag, Digest: built.Digest, Platforms: img.Platforms,
+		Layout: imageLayout(r.Dist, img.Name), Index: built.Index, SBOM: r.assetPath(img.sbomName), Base: base, StandIn: img.Dockerfile != "" && built.StandIn,
+	}
+	if img.Prebuilt != nil {
+		described.Platforms = built.Platforms
+	}
+	return described
+}
+
+// writeAssembled also returns the reference of a named base.
+func (r *run) writeAssembled(ctx context.Context, img plannedImage, dir string) (*image.Built, string, error) {
+	spec, err := r.imageSpec(img)
+	if err != nil {
+		return nil, "", err
+	}
+	base := r.bases[img.Base]
 	built, err := image.Build(ctx, base, spec, dir)
 	if err != nil {
-		return Image{}, r.locate(img.at, err)
+		return nil, "", r.locate(img.at, err)
 	}
-	result := Image{
-		Name: img.Name, Repositories: img.Repositories, PullAs: img.PullAs, Tag: spec.Tag,
-		Digest: built.Digest, Platforms: img.Platforms, Layout: dir, Index: built.Index,
+	if base.Digest == "" {
+		return built, "", nil
 	}
-	if base.Digest != "" {
-		result.Base = base.Name() + "@" + base.Digest
-	}
-	result.SBOM, err = r.writeImageSBOM(img, base, built)
-	r.log("image %s %s", img.Name, built.Digest)
-	return result, err
+	return built, base.Name() + "@" + base.Digest, nil
 }
 
 func (r *run) imageSpec(img plannedImage) (image.Spec, error) {
@@ -188,19 +248,15 @@ func (r *run) withSource(annotations map[string]string) map[string]string {
 	return all
 }
 
-func (r *run) writeImageSBOM(img plannedImage, base *image.Base, built *image.Built) (string, error) {
+// listAssembled describes an image from what went into it.
+func (r *run) listAssembled(_ context.Context, img plannedImage, built *image.Built) (sbom.Image, error) {
 	subject := sbom.Image{Repository: img.PullAs, Tag: img.spec.Tag, Digest: built.Digest}
-	if base.Digest != "" {
+	if base := r.bases[img.Base]; base.Digest != "" {
 		subject.Base = &sbom.Image{Repository: base.Repository, Tag: base.Tag, Digest: base.Digest}
 	}
 	for i, m := range img.members {
 		subject.Members = append(subject.Members,
 			sbom.Member{Platform: string(m.settings.Platform), Digest: built.Members[i], Binaries: describeBinaries(m.binaries)})
 	}
-	document, err := r.release().Image(subject)
-	if err != nil {
-		return "", err
-	}
-	asset, err := r.writeBytes(img.sbomName, KindSBOM, document)
-	return asset.Path, err
+	return subject, nil
 }

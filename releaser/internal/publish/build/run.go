@@ -21,33 +21,45 @@ import (
 // A run is the state of one call of [Run]. Each stage reads what earlier ones left.
 type run struct {
 	Request
-	plan *plan
+	plan  *plan
+	shard string // the only one to compile for; empty for all
 
 	mu     sync.Mutex // within a stage: for the log, bases, asset names and assets
 	bases  map[string]*image.Base
 	result Result
 }
 
+func newRun(req Request) *run {
+	return &run{Request: req, plan: newPlan(req.Config, req.Vars), bases: map[string]*image.Base{}, result: Result{Vars: req.Vars}}
+}
+
 // Run builds everything. After a failure Dist may hold part of the result.
 func Run(ctx context.Context, req Request) (*Result, error) {
-	r := &run{Request: req, plan: newPlan(req.Config, req.Vars), bases: map[string]*image.Base{}, result: Result{Vars: req.Vars}}
-	if err := r.plan.err(); err != nil {
+	r := newRun(req)
+	if err := r.runStages(ctx, r.takeShards, r.runBeforeHooks, r.gather, r.runDockerfiles, r.assemble, r.packageCharts, r.packageUmbrella, r.runAfterHooks); err != nil {
 		return nil, err
-	}
-	if err := r.makeFolders(); err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(r.Temp)
-	for _, stage := range []job{r.runBeforeHooks, r.gather, r.assemble, r.packageCharts, r.packageUmbrella, r.runAfterHooks} {
-		if err := stage(ctx); err != nil {
-			return nil, err
-		}
 	}
 	if err := r.writeChecksums(); err != nil {
 		return nil, err
 	}
 	r.result.GoVersion = r.plan.goVersion()
 	return &r.result, nil
+}
+
+func (r *run) runStages(ctx context.Context, stages ...job) error {
+	if err := r.plan.err(); err != nil {
+		return err
+	}
+	if err := r.makeFolders(); err != nil {
+		return err
+	}
+	defer os.RemoveAll(r.Temp)
+	for _, stage := range stages {
+		if err := stage(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // makeFolders makes the request's paths absolute, for children that run elsewhere,
@@ -73,7 +85,7 @@ func (r *run) runBeforeHooks(ctx context.Context) error {
 func (r *run) gather(ctx context.Context) error {
 	jobs, seen := []job{r.linkBinaries}, map[string]bool{}
 	for i, img := range r.plan.images {
-		if !seen[img.Base] {
+		if !img.foreign() && !seen[img.Base] {
 			seen[img.Base] = true
 			jobs = append(jobs, func(ctx context.Context) error { return r.loadBase(ctx, i) })
 		}
@@ -104,11 +116,16 @@ func (r *run) assemble(ctx context.Context) error {
 			return err
 		}
 	}
+	r.nameImages()
+	return nil
+}
+
+// nameImages lets templates see the built images.
+func (r *run) nameImages() {
 	r.result.Vars.Images = map[string]config.ImageRef{}
 	for _, img := range r.result.Images {
 		r.result.Vars.Images[img.Name] = config.ImageRef{Repository: img.PullAs, Tag: img.Tag, Digest: img.Digest}
 	}
-	return nil
 }
 
 func (r *run) packageCharts(ctx context.Context) error {

@@ -4,15 +4,15 @@ import "cmp"
 
 // A Binary is a Go program.
 type Binary struct {
-	Name string `yaml:"name"`
+	Name string `yaml:"name"` // of the program's file, and how downloads and images refer to it
 	// Main is the main package's folder below Dir. Its module is the nearest go.mod above it.
 	Main    string              `yaml:"main"`
-	Dir     string              `yaml:"dir"`
-	Stamp   map[string]Template `yaml:"stamp"` // -X variable=value
-	Tags    []string            `yaml:"tags"`
-	Flags   []Template          `yaml:"flags"`
+	Dir     string              `yaml:"dir"`     // default: the repository's root
+	Stamp   map[string]Template `yaml:"stamp"`   // -X variable=value
+	Tags    []string            `yaml:"tags"`    // build tags
+	Flags   []Template          `yaml:"flags"`   // for go build, one argument each
 	LDFlags []Template          `yaml:"ldflags"` // default: -s -w
-	Env     map[string]Template `yaml:"env"`
+	Env     map[string]Template `yaml:"env"`     // for the compiler, such as CGO_ENABLED
 }
 
 // The formats of a [Download].
@@ -29,7 +29,7 @@ type Download struct {
 	Names     map[Platform]Template `yaml:"names"` // in place of Name on these platforms
 	Binaries  []string              `yaml:"binaries"`
 	Platforms []Platform            `yaml:"platforms"`
-	Format    string                `yaml:"format"`
+	Format    string                `yaml:"format"` // default: archive, which is zip on Windows and else tar.gz
 	Folder    Template              `yaml:"folder"` // wraps an archive's content
 	Files     []File                `yaml:"files"`
 }
@@ -46,10 +46,10 @@ type File struct {
 // and Files, unless it has a Dockerfile or is Prebuilt.
 type Image struct {
 	Name         string   `yaml:"name"`
-	Repositories []string `yaml:"repositories"`
+	Repositories []string `yaml:"repositories"` // where it is pushed
 	// PullAs is the repository that charts name. It defaults to the first of Repositories.
 	PullAs      string              `yaml:"pullAs"`
-	Tag         Template            `yaml:"tag"`
+	Tag         Template            `yaml:"tag"`      // its version tag; default: the git tag
 	Floating    []string            `yaml:"floating"` // patterns over {channel}, {major} and {minor}
 	Base        string              `yaml:"base"`     // a reference or "scratch"; empty is the built-in base
 	Binaries    []ImageBinary       `yaml:"binaries"`
@@ -67,11 +67,11 @@ type Image struct {
 	Dockerfile string `yaml:"dockerfile"`
 	// Context is a folder of the repository. It defaults to the root, but to an empty one if there are Binaries or Files.
 	Context   string              `yaml:"context"`
-	Target    string              `yaml:"target"` // a stage of the Dockerfile
-	BuildArgs map[string]Template `yaml:"buildArgs"`
-	Engine    string              `yaml:"engine"` // empty: the first that answers
+	Target    string              `yaml:"target"`    // a stage of the Dockerfile
+	BuildArgs map[string]Template `yaml:"buildArgs"` // values for its ARG lines
+	Engine    string              `yaml:"engine"`    // empty: the first that answers
 
-	Prebuilt *Prebuilt `yaml:"prebuilt"`
+	Prebuilt *Prebuilt `yaml:"prebuilt"` // ships as it is
 }
 
 // The engines that can build an [Image] from a Dockerfile.
@@ -86,8 +86,8 @@ func Engines() []string { return []string{EngineDocker, EnginePodman, EngineBuil
 
 // Prebuilt says where an image is that something else has built. One of its fields is set.
 type Prebuilt struct {
-	Layout    Template `yaml:"layout"` // an OCI layout, or a tar file of one, in the repository
-	Reference Template `yaml:"reference"`
+	Layout    Template `yaml:"layout"`    // an OCI layout, or a tar file of one, in the repository
+	Reference Template `yaml:"reference"` // an image in a registry
 }
 
 // An ImageBinary places a binary in an image. In YAML the name alone will do.

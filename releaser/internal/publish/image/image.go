@@ -3,6 +3,9 @@
 // A [Base] is first copied to disk. [Build] then adds to each platform a layer of
 // files and a layer of binaries, and writes the result as an OCI layout. Layers are
 // streamed through files, and the digests depend on the [Spec] and the base alone.
+//
+// What an engine has built goes through [Join], and a prebuilt image through
+// [Foreign.Copy]. All three leave the same kind of layout.
 package image
 
 import (
@@ -15,7 +18,6 @@ import (
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"golang.org/x/sync/errgroup"
 
@@ -49,9 +51,14 @@ type Member struct {
 
 // Built is a finished image.
 type Built struct {
-	Index   v1.ImageIndex // read from the layout
-	Digest  string
-	Members []string // the digest of each member's manifest
+	Index  v1.ImageIndex // read from the layout
+	Digest string
+	// These three list the members, in the index's order.
+	Members   []string // the digests of their manifests
+	Platforms []config.Platform
+	Images    []v1.Image
+	// StandIn says that a member is a [StandIn].
+	StandIn bool
 }
 
 // Build writes the image into a new OCI layout at dir, whose index.json lists the
@@ -74,19 +81,7 @@ func Build(ctx context.Context, base *Base, spec Spec, dir string) (*Built, erro
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	index, err := blobs.putJSON(types.OCIImageIndex, v1.IndexManifest{
-		SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: manifests,
-		Annotations: base.annotate(spec.Annotations, base.Digest),
-	})
-	if err != nil {
-		return nil, err
-	}
-	built := &Built{Digest: index.Digest.String()}
-	for _, manifest := range manifests {
-		built.Members = append(built.Members, manifest.Digest.String())
-	}
-	built.Index, err = finishLayout(dir, index, spec.Tag)
-	return built, err
+	return finishIndex(blobs, dir, spec.Tag, manifests, base.annotate(spec.Annotations, base.Digest))
 }
 
 func buildMember(ctx context.Context, blobs store, base *Base, m Member, at time.Time) (v1.Descriptor, error) {
@@ -133,7 +128,17 @@ func (b *Base) annotate(own map[string]string, digest string) map[string]string 
 	return all
 }
 
-func finishLayout(dir string, index v1.Descriptor, tag string) (v1.ImageIndex, error) {
+func finishIndex(blobs store, dir, tag string, manifests []v1.Descriptor, annotations map[string]string) (*Built, error) {
+	index, err := blobs.putJSON(types.OCIImageIndex, v1.IndexManifest{
+		SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: manifests, Annotations: annotations,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return finishLayout(dir, index, tag)
+}
+
+func finishLayout(dir string, index v1.Descriptor, tag string) (*Built, error) {
 	index.Annotations = map[string]string{AnnotationPrefix + "ref.name": tag}
 	listing, err := json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: []v1.Descriptor{index}})
 	if err != nil {
@@ -144,9 +149,5 @@ func finishLayout(dir string, index v1.Descriptor, tag string) (v1.ImageIndex, e
 			return nil, err
 		}
 	}
-	outer, err := layout.ImageIndexFromPath(dir)
-	if err != nil {
-		return nil, err
-	}
-	return outer.ImageIndex(index.Digest)
+	return Open(dir)
 }

@@ -65,7 +65,7 @@ func (r Registry) pull(ctx context.Context, base *Base, ref string, platforms []
 // classify blames the configuration for a base that is not there.
 func classify(err error) error {
 	if err = oci.Classify(err); errors.Is(err, oci.ErrNotFound) {
-		return fault.Invalid("%w\nCheck the base's name, tag and digest.", err)
+		return fault.Invalid("%w\nCheck the image's name, tag and digest.", err)
 	}
 	return err
 }
@@ -165,13 +165,13 @@ func describe(img v1.Image) (*v1.Manifest, *v1.ConfigFile, error) {
 	}
 	file, err := img.ConfigFile()
 	if err == nil && len(file.RootFS.DiffIDs) != len(manifest.Layers) {
-		err = fault.Invalid("it has %d layers, but its configuration lists %d\nUse another base.", len(manifest.Layers), len(file.RootFS.DiffIDs))
+		err = fault.Invalid("it has %d layers, but its configuration lists %d\nUse another image.", len(manifest.Layers), len(file.RootFS.DiffIDs))
 	}
 	return manifest, file, err
 }
 
 func notAnImage(mediaType types.MediaType) error {
-	return fault.Invalid("nothing can be built on a %s\nUse an OCI or Docker v2 image as the base.", mediaType)
+	return fault.Invalid("it is or holds a %s\nUse an OCI or Docker v2 image.", mediaType)
 }
 
 // pullLayer copies a layer as it is. Docker's gzipped layer is OCI's under another name.

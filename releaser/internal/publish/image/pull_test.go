@@ -139,7 +139,7 @@ func TestNamedBaseRefuses(t *testing.T) {
 	}{
 		{"multi", "linux/arm/v5", "/a", "no image for linux/arm/v5, only for: linux/amd64/v3, linux/amd64, linux/arm64/v8,"},
 		{"single", "linux/arm64", "/a", "no image for linux/arm64, only for: linux/amd64\n"},
-		{"missing", "linux/amd64", "/a", "Check the base's name"},
+		{"missing", "linux/amd64", "/a", "Check the image's name"},
 		{"single", "linux/amd64", "/usr/bin/app", "a file and a binary both go to usr/bin/app"},
 		{"single", "linux/amd64", "/srv", "would replace the base's folder /srv"},
 		{"single", "linux/amd64", "/bin", "would replace the base's folder /bin"},

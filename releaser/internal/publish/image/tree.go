@@ -73,7 +73,7 @@ func (n *node) applyLayer(ctx context.Context, file string, mediaType types.Medi
 		entry node
 	}
 	var additions []addition
-	err := eachHeader(file, mediaType, func(h *tar.Header) error {
+	err := eachFile(file, mediaType, func(h *tar.Header, _ io.Reader) error {
 		if *budget--; *budget < 0 {
 			return fault.Invalid("the base passes the limit of %d files and folders\nUse a smaller base.", MaxBaseEntries)
 		}
@@ -104,7 +104,7 @@ func (n *node) whiteOut(name string) bool {
 	return true
 }
 
-func eachHeader(file string, mediaType types.MediaType, visit func(*tar.Header) error) error {
+func eachFile(file string, mediaType types.MediaType, visit func(*tar.Header, io.Reader) error) error {
 	f, err := os.Open(file)
 	if err != nil {
 		return err
@@ -115,6 +115,10 @@ func eachHeader(file string, mediaType types.MediaType, visit func(*tar.Header) 
 		return brokenLayer(err)
 	}
 	defer plain.Close()
+	return eachEntry(plain, visit)
+}
+
+func eachEntry(plain io.Reader, visit func(*tar.Header, io.Reader) error) error {
 	for tr := tar.NewReader(plain); ; {
 		h, err := tr.Next()
 		if errors.Is(err, io.EOF) {
@@ -122,7 +126,7 @@ func eachHeader(file string, mediaType types.MediaType, visit func(*tar.Header) 
 		} else if err != nil {
 			return brokenLayer(err)
 		}
-		if err := visit(h); err != nil {
+		if err := visit(h, tr); err != nil {
 			return err
 		}
 	}
@@ -131,7 +135,7 @@ func eachHeader(file string, mediaType types.MediaType, visit func(*tar.Header) 
 // brokenLayer does not wrap err: the bytes matched their digest, so a short layer
 // must not pass for a broken connection.
 func brokenLayer(err error) error {
-	return fault.Invalid("it is not a whole tar archive: %s\nUse another base.", err.Error())
+	return fault.Invalid("it is not a whole tar archive: %s\nUse another image.", err.Error())
 }
 
 func decompress(r io.Reader, mediaType types.MediaType) (io.ReadCloser, error) {

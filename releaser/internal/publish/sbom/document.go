@@ -80,7 +80,10 @@ func checksum(sha256Hex string) []common.Checksum {
 
 // purl returns a package URL. The slashes in name part it from its namespace.
 func purl(kind, name, version string, qualifiers url.Values) []*spdx.PackageExternalReference {
-	locator := "pkg:" + kind + "/" + strings.ReplaceAll(url.QueryEscape(name), "%2F", "/") + "@" + url.QueryEscape(version)
+	locator := "pkg:" + kind + "/" + strings.ReplaceAll(url.QueryEscape(name), "%2F", "/")
+	if version != "" {
+		locator += "@" + url.QueryEscape(version)
+	}
 	if len(qualifiers) > 0 {
 		locator += "?" + qualifiers.Encode()
 	}

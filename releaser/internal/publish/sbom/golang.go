@@ -10,8 +10,12 @@ import (
 
 func (d *document) addBinaries(holder common.ElementID, binaries []Binary) {
 	for _, binary := range binaries {
+		version := d.release.Tag
+		if binary.Found {
+			version = ""
+		}
 		pkg := &spdx.Package{
-			PackageName: binary.Name, PackageVersion: d.release.Tag,
+			PackageName: binary.Name, PackageVersion: version,
 			PackageChecksums: checksum(binary.SHA256), PrimaryPackagePurpose: "APPLICATION",
 		}
 		if binary.Info == nil {
@@ -20,22 +24,24 @@ func (d *document) addBinaries(holder common.ElementID, binaries []Binary) {
 		id := d.add(pkg)
 		d.relate(holder, common.TypeRelationshipContains, id)
 		if binary.Info != nil {
-			d.addModules(id, binary.Info)
+			d.addModules(id, binary.Info, version)
 		}
 	}
 }
 
-func (d *document) addModules(binary common.ElementID, info *debug.BuildInfo) {
-	d.relate(binary, common.TypeRelationshipGeneratedFrom, d.add(d.modulePackage(&info.Main)))
+func (d *document) addModules(binary common.ElementID, info *debug.BuildInfo, version string) {
+	if info.Main.Path != "" { // Go's own tools have no module
+		d.relate(binary, common.TypeRelationshipGeneratedFrom, d.add(modulePackage(&info.Main, version)))
+	}
 	d.relate(binary, common.TypeRelationshipDependsOn, d.add(standardLibrary(info.GoVersion)))
 	for _, module := range info.Deps {
-		d.relate(binary, common.TypeRelationshipDependsOn, d.add(d.modulePackage(module)))
+		d.relate(binary, common.TypeRelationshipDependsOn, d.add(modulePackage(module, version)))
 	}
 }
 
 // modulePackage names the code that was linked, which for a replaced module is
-// the replacement. Code from this repository has the release's version.
-func (d *document) modulePackage(module *debug.Module) *spdx.Package {
+// the replacement. Code from the binary's own repository has the binary's version.
+func modulePackage(module *debug.Module, version string) *spdx.Package {
 	linked, comment := *module, ""
 	if by := module.Replace; by != nil && isLocal(by) {
 		linked.Version, linked.Sum, comment = "", "", "Replaced by the folder "+by.Path+"."
@@ -43,7 +49,7 @@ func (d *document) modulePackage(module *debug.Module) *spdx.Package {
 		linked, comment = *by, "Replaces "+module.Path+" "+module.Version+"."
 	}
 	if isLocal(&linked) {
-		linked.Version = d.release.Tag
+		linked.Version = version
 	}
 	pkg := &spdx.Package{
 		PackageName: linked.Path, PackageVersion: linked.Version, PackageComment: comment,

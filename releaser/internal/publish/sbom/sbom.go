@@ -31,6 +31,15 @@ type Binary struct {
 	Name   string
 	SHA256 string
 	Info   *debug.BuildInfo // nil if unknown
+	// Found says that it was found in an image, so the release's tag may not be its version.
+	Found bool
+}
+
+// A SystemPackage is one that dpkg or apk has installed.
+type SystemPackage struct {
+	Kind                  string // deb or apk
+	Name, Version, Arch   string
+	Distribution, Release string // as /etc/os-release has them; may be empty
 }
 
 // A File is a download for one platform.
@@ -44,12 +53,15 @@ type Image struct {
 	Repository, Tag, Digest string
 	Members                 []Member
 	Base                    *Image // nil if it has no named base
+	// Foreign says that Slipway did not assemble it, and knows only what it found inside.
+	Foreign bool
 }
 
 // A Member is an image on one platform.
 type Member struct {
 	Platform, Digest string
 	Binaries         []Binary
+	Packages         []SystemPackage
 }
 
 // A Chart is a Helm chart, or without SHA256 a subchart.
@@ -77,6 +89,10 @@ func (r Release) Downloads(name string, files []File) ([]byte, error) {
 // Image describes an image on all of its platforms.
 func (r Release) Image(image Image) ([]byte, error) {
 	d := r.newDocument(image.Repository + ":" + image.Tag)
+	if image.Foreign {
+		d.DocumentComment = "Slipway did not assemble this image. This document lists the Go programs found in it, with their modules, " +
+			"and the packages that dpkg or apk have on record there. Anything else that the image holds is not listed."
+	}
 	index := d.add(imagePackage(image, ""))
 	d.relate(documentID, common.TypeRelationshipDescribe, index)
 	if image.Base != nil {
@@ -86,6 +102,9 @@ func (r Release) Image(image Image) ([]byte, error) {
 		id := d.add(imagePackage(Image{Repository: image.Repository, Tag: image.Tag, Digest: member.Digest}, member.Platform))
 		d.relate(index, common.TypeRelationshipContains, id)
 		d.addBinaries(id, member.Binaries)
+		for _, p := range member.Packages {
+			d.relate(id, common.TypeRelationshipContains, d.add(systemPackage(p)))
+		}
 	}
 	return d.encode()
 }
@@ -117,6 +136,21 @@ func imagePackage(image Image, platform string) *spdx.Package {
 		PackageChecksums:          checksum(strings.TrimPrefix(image.Digest, "sha256:")),
 		PackageExternalReferences: purl("oci", path.Base(image.Repository), image.Digest, qualifiers),
 		PrimaryPackagePurpose:     "CONTAINER",
+	}
+}
+
+func systemPackage(p SystemPackage) *spdx.Package {
+	qualifiers := url.Values{}
+	if p.Arch != "" {
+		qualifiers.Set("arch", p.Arch)
+	}
+	if p.Distribution != "" && p.Release != "" {
+		qualifiers.Set("distro", p.Distribution+"-"+p.Release)
+	}
+	return &spdx.Package{
+		PackageName: p.Name, PackageVersion: p.Version, PackageComment: strings.TrimSuffix("A package of "+p.Kind+" for "+p.Arch, " for ") + ".",
+		PackageExternalReferences: purl(p.Kind, path.Join(p.Distribution, p.Name), p.Version, qualifiers),
+		PrimaryPackagePurpose:     "LIBRARY",
 	}
 }
 
