@@ -24,7 +24,7 @@ type pass struct {
 
 func (r *run) newPass() *pass {
 	return &pass{
-		install: len(r.packages) > 0, rehearsals: slices.Clone(r.rehearsals),
+		install: len(r.packages) > 0 && !r.alone(), rehearsals: slices.Clone(r.rehearsals),
 		suites: slices.ContainsFunc(r.suites, func(s suite) bool { return s.onCluster }),
 	}
 }

@@ -149,8 +149,14 @@ func (r *run) goWithout(reason string) {
 
 // onKind goes on with todo on a new cluster, and deletes that afterwards.
 func (r *run) onKind(ctx context.Context, e engine, kind *v1alpha4.Cluster, todo *pass) (err error) {
-	k, err := newKindCluster(e)
+	c, err := r.Early.take(ctx, kind)
 	if err != nil {
+		return err
+	}
+	var k *kindCluster
+	if c != nil {
+		k = c.kind
+	} else if k, err = newKindCluster(e); err != nil {
 		return err
 	}
 	defer func() {
@@ -161,10 +167,13 @@ func (r *run) onKind(ctx context.Context, e engine, kind *v1alpha4.Cluster, todo
 			err = errors.Join(err, deleteErr)
 		}
 	}()
-	r.logf("creating cluster %s with %s from %s", k.name, e, nodeImages(kind))
-	c, err := k.start(ctx, kind)
-	if err != nil {
-		return r.explainStart(ctx, k, err)
+	if c != nil {
+		r.logf("creating cluster %s with %s from %s began during the build", k.name, e, nodeImages(kind))
+	} else {
+		r.logf("creating cluster %s with %s from %s", k.name, e, nodeImages(kind))
+		if c, err = k.start(ctx, kind); err != nil {
+			return r.explainStart(ctx, k, err)
+		}
 	}
 	c.env = k.env(e)
 	r.noteCluster(nodeImages(kind), c.kubernetes)

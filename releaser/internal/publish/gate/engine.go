@@ -85,7 +85,7 @@ func (e engine) answers(ctx context.Context, env []string) error {
 }
 
 // ensureNodeImage pulls a node image that the engine lacks, unless the run is offline.
-func (r *run) ensureNodeImage(ctx context.Context, e engine, image string) error {
+func (g Gate) ensureNodeImage(ctx context.Context, e engine, image string) error {
 	name := image
 	if ref := parseReference(image); e == "podman" {
 		// As kind spells it for podman, which has no default registry and takes no tag beside a digest.
@@ -93,14 +93,14 @@ func (r *run) ensureNodeImage(ctx context.Context, e engine, image string) error
 			name = ref.String() + "@" + ref.digest
 		}
 	}
-	if proc.Command(ctx, "", r.Env, string(e), "inspect", "--type=image", name).Run() == nil {
+	if proc.Command(ctx, "", g.Env, string(e), "inspect", "--type=image", name).Run() == nil {
 		return nil
 	}
-	if r.Offline {
+	if g.Offline {
 		return fmt.Errorf("%s lacks the node image %s, and --offline is set", e, image)
 	}
-	r.logf("pulling %s", image)
-	output, err := proc.Command(ctx, "", r.Env, string(e), "pull", name).CombinedOutput()
+	g.logf("pulling %s", image)
+	output, err := proc.Command(ctx, "", g.Env, string(e), "pull", name).CombinedOutput()
 	if err != nil {
 		lines := strings.Split(strings.TrimSpace(string(output)), "\n")
 		return fmt.Errorf("%s cannot pull the node image %s: %s", e, image, cmp.Or(httpx.Excerpt(lines[len(lines)-1]), err.Error()))

@@ -110,6 +110,10 @@ type Gate struct {
 	// and SLIPWAY_KIND_IMAGE are read from it. The kind library starts the
 	// container engine with this process's environment, not with Env.
 	Env []string
+	// Job, if set, limits the gate and its report to one of [Jobs].
+	Job string
+	// Early, if set, comes from [Gate.StartEarly].
+	Early *Early
 	// Skip holds the reason for each check that is not to run, by name.
 	Skip map[string]string
 	// DryRun keeps every write on this machine, and skips what the machine cannot
@@ -124,11 +128,16 @@ type Gate struct {
 	Output io.Writer
 }
 
+// Check reports what is wrong with the settings, whatever the machine.
+func (g Gate) Check(cfg *config.Config) error {
+	return errors.Join(checkConfig(cfg), CheckSkips(cfg, g.Skip), g.checkJob(cfg))
+}
+
 // Available reports whether [Gate.Run] could start. It is cheap, and meant to
 // be called before the build. The error wraps [ErrNoEngine] if a cluster is
 // needed and no container engine answers. A dry run can always start.
 func (g Gate) Available(ctx context.Context, cfg *config.Config) error {
-	if err := errors.Join(checkConfig(cfg), CheckSkips(cfg, g.Skip)); err != nil {
+	if err := g.Check(cfg); err != nil {
 		return err
 	}
 	if g.DryRun || !needsCluster(cfg, g.skips(cfg, len(cfg.Charts.Packages)), len(cfg.Charts.Packages)) {
@@ -170,7 +179,7 @@ func (g Gate) Run(ctx context.Context, c Candidate) (Report, error) {
 // CheckSkips returns a [fault.Invalid] unless skip gives a reason for each of
 // its names, and each is a suite of cfg or a built-in check.
 func CheckSkips(cfg *config.Config, skip map[string]string) error {
-	known := checkNames(cfg)
+	known := Names(cfg)
 	var problems []error
 	for _, name := range sortedKeys(skip) {
 		switch {
@@ -183,7 +192,8 @@ func CheckSkips(cfg *config.Config, skip map[string]string) error {
 	return errors.Join(problems...)
 }
 
-func checkNames(cfg *config.Config) []string {
+// Names lists every check that a report may hold, in the order in which it does.
+func Names(cfg *config.Config) []string {
 	names := []string{CheckInstall, CheckHelmTests, CheckUpgrade}
 	for _, s := range cfg.Gate.Suites {
 		names = append(names, s.Name)

@@ -68,7 +68,9 @@ func (r *run) planRehearsals(ctx context.Context, candidate feed.Release) error 
 	for _, tag := range r.origins() {
 		h, err := r.planRehearsal(ctx, tag, candidate)
 		if err == nil {
-			r.rehearsals = append(r.rehearsals, h)
+			if r.rehearsals = append(r.rehearsals, h); r.alone() {
+				break // suites run on the first
+			}
 			continue
 		}
 		reason, err := r.outage(ctx, tag, err)

@@ -3,7 +3,6 @@ package gate
 import (
 	"cmp"
 	"crypto"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -48,7 +47,7 @@ type run struct {
 
 func (g Gate) prepare(c Candidate) (*run, error) {
 	cfg := c.Config
-	if err := errors.Join(checkConfig(cfg), CheckSkips(cfg, g.Skip)); err != nil {
+	if err := g.Check(cfg); err != nil {
 		return nil, err
 	}
 	r := &run{
@@ -88,6 +87,7 @@ func (g Gate) skips(cfg *config.Config, packages int) map[string]string {
 		}
 	}
 	maps.Copy(skipped, g.Skip)
+	g.leaveToOthers(cfg, skipped)
 	return skipped
 }
 
@@ -203,8 +203,9 @@ func (r *run) finish() Report {
 	}
 	r.skipped[CheckUpgrade] = cmp.Or(r.skipped[CheckUpgrade], r.whyNoUpgrade())
 	r.report.Checks = []Check{}
-	for _, name := range checkNames(r.cfg) {
+	for _, name := range Names(r.cfg) {
 		switch tries, reason := r.tries[name], r.skipped[name]; {
+		case !r.has(r.cfg, name):
 		case tries > 0:
 			r.report.Checks = append(r.report.Checks, Check{Name: name, Result: Passed, Tries: tries})
 		case reason != "":

@@ -3,6 +3,7 @@ package release
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"os"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/pages"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
+	"github.com/slipway/slipway/releaser/internal/publish/results"
 	"github.com/slipway/slipway/releaser/internal/retry"
 )
 
@@ -27,6 +29,8 @@ type artifacts struct {
 	// charts holds each package's manifests, one for each repository.
 	charts map[string][]record.Location
 	pushes map[string]push // by digest
+	// results holds what other jobs left. It is nil if the build is this run's own.
+	results results.Set
 }
 
 // A push is a manifest, and what is attested of it.
@@ -37,10 +41,62 @@ type push struct {
 }
 
 func (r *run) build(ctx context.Context, t *flow.Task, from source) (*artifacts, error) {
-	if err := ResetDist(r.Dist); err != nil {
+	return r.obtain(ctx, t, from, nil)
+}
+
+// build makes a sealed release's files again. An image that Slipway did not
+// assemble may come out differently, and with it every chart that names it, so
+// it is taken from any of its repositories that still has it.
+func (s *shipment) build(ctx context.Context, t *flow.Task, from source) (*artifacts, error) {
+	if len(s.Results) > 0 {
+		built, err := s.obtain(ctx, t, from, nil)
+		if err != nil {
+			err = fmt.Errorf("%w\nA sealed tag is built only by `slipway build --rebuild`, or by a release without --results.", err)
+		}
+		return built, err
+	}
+	sealed := map[string]build.Sealed{}
+	for _, image := range s.Images {
+		for _, at := range image.Locations() {
+			if complete, err := s.Registry.Complete(ctx, at.ByDigest()); err != nil {
+				return nil, err
+			} else if complete {
+				sealed[image.Name] = build.Sealed{Reference: at.ByDigest(), Base: image.Base, Fetch: s.Registry.Get}
+				break
+			}
+		}
+	}
+	return s.obtain(ctx, t, from, sealed)
+}
+
+// obtain fills dist from the results of other jobs, or else by building.
+func (r *run) obtain(ctx context.Context, t *flow.Task, from source, sealed map[string]build.Sealed) (built *artifacts, err error) {
+	if len(r.Results) > 0 {
+		t.Log("taking the build from " + strings.Join(r.Results, ", "))
+		built, err = r.takeBuild(from)
+	} else if err = ResetDist(r.Dist); err == nil {
+		req := r.buildRequest(t, from)
+		req.Sealed, built = sealed, &artifacts{source: from}
+		built.Result, err = build.Run(ctx, req)
+	}
+	if err != nil {
 		return nil, err
 	}
-	result, err := build.Run(ctx, build.Request{
+	built.charts, built.pushes = map[string][]record.Location{}, map[string]push{}
+	for _, image := range built.Images {
+		built.pushes[image.Digest] = push{image.Index, image.SBOM, image.Base}
+	}
+	for _, c := range built.Charts {
+		if err := r.policy(t).Do(ctx, func() error { return r.locateChart(ctx, built, c) }); err != nil {
+			return nil, err
+		}
+	}
+	sayBuilt(t, built.Result)
+	return built, nil
+}
+
+func (r *run) buildRequest(t *flow.Task, from source) build.Request {
+	req := build.Request{
 		Config: r.cfg, Vars: from.vars, SourceURL: r.sourceURL(),
 		Source: from.dir, Dist: r.Dist, Temp: r.temp, Env: r.Env,
 		Bases:  r.InputRegistry.Get,
@@ -49,21 +105,25 @@ func (r *run) build(ctx context.Context, t *flow.Task, from source) (*artifacts,
 			return retry.Value(ctx, r.policy(t), func() ([]byte, error) { return r.publishedChart(ctx, from.vars.Channel, c) })
 		},
 		Retry: r.policy(t), Log: t.Log, Output: r.Output,
-	})
-	if err != nil {
-		return nil, err
 	}
-	built := &artifacts{Result: result, source: from, charts: map[string][]record.Location{}, pushes: map[string]push{}}
-	for _, image := range result.Images {
-		built.pushes[image.Digest] = push{image.Index, image.SBOM, image.Base}
+	if r.EngineOptional {
+		req.StandIn = func(image string, why error) { t.Warnf("an empty image stands in for %s: %v", image, why) }
 	}
-	for _, c := range result.Charts {
-		if err := r.policy(t).Do(ctx, func() error { return r.locateChart(ctx, built, c) }); err != nil {
-			return nil, err
+	return req
+}
+
+func sayBuilt(t *flow.Task, built *build.Result) {
+	t.Did("%s, %s, %s", count(len(built.Assets), "file"), count(len(built.Images), "image"), count(len(built.Charts), "chart"))
+}
+
+// standIns names the images that a dry run could not build.
+func standIns(built *build.Result) (names []string) {
+	for _, image := range built.Images {
+		if image.StandIn {
+			names = append(names, image.Name)
 		}
 	}
-	t.Did("%s, %s, %s", count(len(result.Assets), "file"), count(len(result.Images), "image"), count(len(result.Charts), "chart"))
-	return built, nil
+	return names
 }
 
 // locateChart finds a chart's manifest in each repository. Where a chart that

@@ -148,7 +148,7 @@ func (r *run) checkSource(ctx context.Context, t *flow.Task, c *candidate) (err 
 	if c.source, err = r.export(ctx, c.tag.Tag, c.tag.Commit); err != nil {
 		return err
 	}
-	charts, err := CheckSource(ctx, r.cfg, c.source.vars, c.source.dir, r.Env, t.Warnf)
+	charts, err := r.checkProject(ctx, t, c.source)
 	var repositories []string
 	for _, image := range r.cfg.Images {
 		repositories = append(repositories, image.Repositories...)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -22,31 +23,69 @@ import (
 	"github.com/slipway/slipway/releaser/version"
 )
 
-// checkGate finds out before the build whether the gate can run.
+// checkGate finds out before the build whether this machine can build and test.
 func (r *run) checkGate(ctx context.Context) error {
-	return gate.Gate{Env: r.Env, Skip: r.SkipGate, DryRun: r.EngineOptional}.Available(ctx, r.cfg)
+	g := gate.Gate{Env: r.Env, Skip: r.SkipGate, DryRun: r.EngineOptional}
+	switch {
+	case len(r.Results) > 0:
+		return g.Check(r.cfg)
+	case r.EngineOptional:
+		return g.Available(ctx, r.cfg)
+	}
+	return errors.Join(g.Available(ctx, r.cfg), build.CheckEngines(ctx, r.cfg, r.Env))
 }
 
-func (r *run) gate(ctx context.Context, t *flow.Task, c *candidate, built *artifacts) (record.Gate, error) {
-	report, err := gate.Gate{
-		Env: r.Env, Skip: r.SkipGate, DryRun: r.EngineOptional, Offline: r.Offline, Now: r.Now,
+func (r *run) gate(ctx context.Context, t *flow.Task, c *candidate, built *artifacts) (tested record.Gate, err error) {
+	if built.results != nil {
+		tested, err = r.takeGate(ctx, t, c, built)
+	} else {
+		tested, err = r.runGate(ctx, t, r.gateFor(t, ""), c, built)
+	}
+	for _, name := range standIns(built.Result) {
+		tested.Checks = append(tested.Checks, record.Check{Name: "image " + name, Result: string(gate.Skipped),
+			Reason: "no engine could build it, so an empty one stands in, and its digest and those of charts that name it are not final"})
+	}
+	return tested, err
+}
+
+// gateFor returns the gate of one job, or with none the whole.
+func (r *run) gateFor(t *flow.Task, job string) gate.Gate {
+	return gate.Gate{
+		Env: r.Env, Job: job, Skip: r.SkipGate, DryRun: r.EngineOptional, Offline: r.Offline, Now: r.Now,
 		Log: t.Log, Warn: func(line string) { t.Warnf("%s", line) }, Output: r.Output,
-	}.Run(ctx, r.gateCandidate(t, c, built))
+	}
+}
+
+func (r *run) runGate(ctx context.Context, t *flow.Task, g gate.Gate, c *candidate, built *artifacts) (record.Gate, error) {
+	if names := standIns(built.Result); len(names) > 0 {
+		g.Skip = map[string]string{}
+		for _, check := range gate.Required(r.cfg) {
+			g.Skip[check] = "image " + names[0] + " was not built"
+		}
+		maps.Copy(g.Skip, r.SkipGate)
+	}
+	report, err := g.Run(ctx, r.gateCandidate(t, c, built))
 	if err != nil {
 		return record.Gate{}, err
 	}
 	tested := record.Gate{Cluster: report.Cluster, NodeImage: report.NodeImage, Kubernetes: report.Kubernetes}
 	for _, check := range report.Checks {
 		tested.Checks = append(tested.Checks, record.Check{Name: check.Name, Result: string(check.Result), Reason: check.Reason, Tries: check.Tries, From: check.From})
+	}
+	sayTested(t, tested)
+	return tested, built.unchanged()
+}
+
+func sayTested(t *flow.Task, tested record.Gate) {
+	for _, check := range tested.Checks {
 		if check.From != "" {
 			check.Name += " from " + check.From
 		}
 		t.Did("%s %s", check.Name, check.Result)
 	}
-	if len(report.Checks) == 0 {
+	if len(tested.Checks) == 0 {
 		t.Did("nothing to test")
 	}
-	return tested, built.unchanged()
 }
 
 func (r *run) gateCandidate(t *flow.Task, c *candidate, built *artifacts) gate.Candidate {

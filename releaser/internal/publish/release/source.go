@@ -14,6 +14,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/build"
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
 	"github.com/slipway/slipway/releaser/internal/publish/notes"
@@ -56,11 +57,24 @@ func Vars(cfg *config.Config, tagged version.Tag, commit string, when time.Time)
 // CheckSource compares the configuration with the project in dir, offline and
 // without building. It returns the charts that it could read.
 func CheckSource(ctx context.Context, cfg *config.Config, vars config.Vars, dir string, env []string, warn func(string, ...any)) ([]chart.Identity, error) {
-	planned, err := build.Plan(cfg, vars)
-	problems := []error{err, build.Check(ctx, cfg, vars, dir, env)}
-	if err != nil {
-		return nil, errors.Join(problems...)
+	charts, err := checkCharts(cfg, vars, dir, warn)
+	return charts, errors.Join(build.Check(ctx, cfg, vars, dir, env), err)
+}
+
+// checkProject is [CheckSource], but with results it starts no program: the compiling is done.
+func (r *run) checkProject(ctx context.Context, t *flow.Task, from source) ([]chart.Identity, error) {
+	if len(r.Results) > 0 {
+		return checkCharts(r.cfg, from.vars, from.dir, t.Warnf)
 	}
+	return CheckSource(ctx, r.cfg, from.vars, from.dir, r.Env, t.Warnf)
+}
+
+func checkCharts(cfg *config.Config, vars config.Vars, dir string, warn func(string, ...any)) ([]chart.Identity, error) {
+	planned, err := build.Plan(cfg, vars)
+	if err != nil {
+		return nil, err
+	}
+	var problems []error
 	vars.Images = planned.Images
 	var charts []chart.Identity
 	for i, pkg := range cfg.Charts.Packages {

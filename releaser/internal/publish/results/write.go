@@ -1,0 +1,100 @@
+package results
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+)
+
+// ignoreAll keeps a work tree clean, and marks a part whose writing was interrupted.
+const ignoreAll = "# Written by Slipway, which replaces this folder when its job runs again.\n*\n"
+
+// Remove removes the part called name from the folder out, so that a job that
+// fails leaves no earlier success behind. It refuses a folder that is no part.
+func Remove(out, name string) error {
+	dir := filepath.Join(out, name)
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return fault.Invalid("%w\nName a folder with --out.", err)
+	}
+	mark, _ := os.ReadFile(filepath.Join(dir, ".gitignore"))
+	if _, err := os.Stat(filepath.Join(dir, ManifestName)); err != nil && len(entries) > 0 && string(mark) != ignoreAll {
+		return fault.Invalid("%s holds files that Slipway did not write\nMove them away, or name another folder with --out.", dir)
+	}
+	return os.RemoveAll(dir)
+}
+
+// Write makes p a subfolder of out, with copies of the files at paths below the
+// folder from. A path may be a folder, or missing. The manifest is written last.
+func Write(out string, p Part, from string, paths ...string) error {
+	if err := Remove(out, p.Name); err != nil {
+		return err
+	}
+	dir := filepath.Join(out, p.Name)
+	if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, ".gitignore"), []byte(ignoreAll), 0o644)); err != nil {
+		return err
+	}
+	p.Schema, p.Files = Schema, nil
+	source := os.DirFS(from)
+	for _, top := range paths {
+		err := fs.WalkDir(source, top, func(name string, entry fs.DirEntry, err error) error {
+			if name == top && errors.Is(err, fs.ErrNotExist) {
+				return nil
+			} else if err != nil || entry.IsDir() {
+				return err
+			}
+			file, err := add(source, name, dir)
+			p.Files = append(p.Files, file)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	manifest, err := json.MarshalIndent(p, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, ManifestName), append(manifest, '\n'), 0o644)
+}
+
+func add(source fs.FS, name, dir string) (File, error) {
+	f, err := source.Open(name)
+	if err != nil {
+		return File{}, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return File{}, err
+	}
+	return store(f, File{Path: name, Executable: info.Mode()&0o100 != 0}, dir)
+}
+
+// store writes content to the file's path below dir, and returns the file with its size and digest.
+func store(content io.Reader, file File, dir string) (File, error) {
+	to, mode := filepath.Join(dir, filepath.FromSlash(file.Path)), fs.FileMode(0o644)
+	if file.Executable {
+		mode = 0o755
+	}
+	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
+		return file, err
+	}
+	f, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return file, err
+	}
+	sum := sha256.New()
+	file.Size, err = io.Copy(io.MultiWriter(f, sum), content)
+	file.Digest = fmt.Sprintf("sha256:%x", sum.Sum(nil))
+	return file, errors.Join(err, f.Close())
+}
