@@ -944,6 +944,7 @@ spec:
                     type: array
                   heartbeat:
                     description: When the operator last worked on it without an error.
+                      The watchdog reads it.
                     format: date-time
                     type: string
                   id:
@@ -981,6 +982,11 @@ spec:
                       - repositories
                       type: object
                     type: array
+                  unhealthySince:
+                    description: Since when a package has been unhealthy during the
+                      validation.
+                    format: date-time
+                    type: string
                   validation:
                     description: A ValidationStatus is what has been measured so far.
                     properties:
@@ -1051,6 +1057,10 @@ spec:
                         format: date-time
                         type: string
                     type: object
+                  watchdog:
+                    description: The Job that guards it, if it changes the operator
+                      itself.
+                    type: string
                 required:
                 - action
                 - attempt

@@ -27,7 +27,7 @@ type Installation struct {
 	// +kubebuilder:validation:XValidation:rule="self.?__namespace__.orValue('') == oldSelf.?__namespace__.orValue('')",message="an installed product cannot move to another namespace; make a new Installation"
 	// +kubebuilder:validation:XValidation:rule="has(self.kubeconfig) == has(oldSelf.kubeconfig)",message="an Installation cannot move to another cluster; make a new one"
 	Spec InstallationSpec `json:"spec"`
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status InstallationStatus `json:"status,omitzero"`
 }

@@ -16,8 +16,10 @@ const (
 
 // The reasons of Ready, Reconciling and Stalled. Reconciling's may also be a [Phase].
 const (
-	ReasonHealthy      = "Healthy"
-	ReasonUnhealthy    = "Unhealthy"
+	ReasonHealthy   = "Healthy"
+	ReasonUnhealthy = "Unhealthy"
+	// ReasonDrifted says that someone has put another chart in a package's place with Helm.
+	ReasonDrifted      = "Drifted"
 	ReasonNotInstalled = "NotInstalled"
 	ReasonProgressing  = "Progressing"
 	ReasonRetrying     = "Retrying"
@@ -44,7 +46,7 @@ const (
 	ReasonWaitingForWindow   = "WaitingForWindow"
 	ReasonFailedBefore       = "FailedBefore"
 	ReasonNoPath             = "NoPath"
-	ReasonAheadOfFeed        = "AheadOfFeed"
+	ReasonAhead              = "Ahead"
 	ReasonSuspended          = "Suspended"
 )
 
@@ -56,6 +58,13 @@ const (
 	ReasonFeedExpired     = "FeedExpired"
 	ReasonFeedStale       = "FeedStale"
 	ReasonFeedInvalid     = "FeedInvalid"
+)
+
+// The reasons of Withdrawn and DataPlaneCurrent.
+const (
+	ReasonWithdrawn = "Withdrawn"
+	ReasonCurrent   = "Current"
+	ReasonBehind    = "Behind"
 )
 
 // An InstallationStatus says what runs, what is under way and what has happened.
@@ -182,7 +191,10 @@ type Operation struct {
 	To           string      `json:"to"`
 	Started      metav1.Time `json:"started"`
 	PhaseStarted metav1.Time `json:"phaseStarted"`
-	// When the operator last worked on it without an error.
+	// The Job that guards it, if it changes the operator itself.
+	// +optional
+	Watchdog string `json:"watchdog,omitempty"`
+	// When the operator last worked on it without an error. The watchdog reads it.
 	// +optional
 	Heartbeat metav1.Time `json:"heartbeat,omitzero"`
 	// A digest of the spec and the retry annotation that it began with.
@@ -193,6 +205,9 @@ type Operation struct {
 	ToImages []Image `json:"toImages,omitempty"`
 	// +optional
 	Validation *ValidationStatus `json:"validation,omitempty"`
+	// Since when a package has been unhealthy during the validation.
+	// +optional
+	UnhealthySince metav1.Time `json:"unhealthySince,omitzero"`
 	// Why it is being rolled back.
 	// +optional
 	Failure string `json:"failure,omitempty"`
@@ -215,6 +230,8 @@ type Result string
 const (
 	ResultSucceeded  Result = "Succeeded"
 	ResultRolledBack Result = "RolledBack"
+	// ResultRollbackFailed says that the earlier release did not come back healthy, so the new one stayed.
+	ResultRollbackFailed Result = "RollbackFailed"
 )
 
 // An Outcome is an operation that has ended.

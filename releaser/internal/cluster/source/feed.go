@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -27,6 +28,11 @@ func (c *Client) Feed(ctx context.Context, address string, trust feed.Trust) (*f
 		return nil, fault.Invalid("there is no key to verify %s with\nName the project's cosign.pub with --key.", display(u))
 	}
 	data, err := retry.Value(ctx, c.Retry, func() ([]byte, error) { return c.read(ctx, u, feed.MaxSize) })
+	return judge(u, data, err, trust)
+}
+
+// judge turns the outcome of reading u into a feed, or into an error for people.
+func judge(u *url.URL, data []byte, err error, trust feed.Trust) (*feed.Feed, error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission):
 		return nil, fault.Invalid("reading the feed at %s: %w\nCheck the address: --feed takes the URL or path of the project's feed.json.", display(u), err)

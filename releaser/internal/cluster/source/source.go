@@ -130,6 +130,15 @@ func (c *Client) open(ctx context.Context, u *url.URL) (io.ReadCloser, error) {
 	if u.Scheme == "file" {
 		return os.Open(filePath(u))
 	}
+	response, err := c.get(ctx, u, "")
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// get answers with status 200, or with 304 if what is at u still has this entity tag.
+func (c *Client) get(ctx context.Context, u *url.URL, etag string) (*http.Response, error) {
 	if u.Scheme == "http" && !httpx.PlainAllowed(u.Host, c.PlainHTTP) {
 		return nil, fault.Invalid("it would be reached without TLS\nUse https, or allow the host with --plain-http %s.", u.Host)
 	}
@@ -138,6 +147,9 @@ func (c *Client) open(ctx context.Context, u *url.URL) (io.ReadCloser, error) {
 		return nil, httpx.Classify(err)
 	}
 	request.Header.Set("Cache-Control", "no-cache")
+	if etag != "" {
+		request.Header.Set("If-None-Match", etag)
+	}
 	// A server that calls a .tgz "gzip-encoded" would have it unpacked, and its digest changed.
 	if strings.HasSuffix(u.Path, ".tgz") {
 		request.Header.Set("Accept-Encoding", "identity")
@@ -146,8 +158,8 @@ func (c *Client) open(ctx context.Context, u *url.URL) (io.ReadCloser, error) {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return nil, httpx.Classify(failed.Err) // the caller names the address
 	}
-	if response.StatusCode == http.StatusOK {
-		return response.Body, nil
+	if response.StatusCode == http.StatusOK || etag != "" && response.StatusCode == http.StatusNotModified {
+		return response, nil
 	}
 	response.Body.Close()
 	return nil, httpx.Mark(response, status(response.StatusCode))

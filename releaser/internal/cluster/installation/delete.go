@@ -1,0 +1,73 @@
+package installation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/install"
+	"github.com/slipway/slipway/releaser/internal/fault"
+)
+
+// finalizer is there only under the policy Uninstall, so that any other Installation can be deleted with no operator.
+const finalizer = "slipway.dev/uninstall"
+
+func (p *pass) syncFinalizer(ctx context.Context) error {
+	return p.setFinalizer(ctx, p.spec.DeletionPolicy == v1alpha1.DeletionUninstall)
+}
+
+func (p *pass) setFinalizer(ctx context.Context, wanted bool) error {
+	if controllerutil.ContainsFinalizer(p.inst, finalizer) == wanted {
+		return nil
+	}
+	changed := p.inst.DeepCopy()
+	if wanted {
+		controllerutil.AddFinalizer(changed, finalizer)
+	} else {
+		controllerutil.RemoveFinalizer(changed, finalizer)
+	}
+	if err := p.client.Patch(ctx, changed, client.MergeFromWithOptions(p.inst, client.MergeFromWithOptimisticLock{})); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("writing the finalizer: %w", err)
+	}
+	return nil
+}
+
+// delete uninstalls the product if the policy still says so, and if this Installation is the one that managed it.
+func (p *pass) delete(ctx context.Context) error {
+	managed := p.status.Tag != "" || p.status.Operation != nil || len(p.status.History) > 0
+	if managed && p.spec.DeletionPolicy == v1alpha1.DeletionUninstall && controllerutil.ContainsFinalizer(p.inst, finalizer) {
+		if err := p.uninstall(ctx); err != nil {
+			return fmt.Errorf("%w\nTo delete the Installation and leave the product, set deletionPolicy to Keep.", err)
+		}
+	}
+	err := p.setFinalizer(ctx, false)
+	p.gone = err == nil
+	return err
+}
+
+func (p *pass) uninstall(ctx context.Context) error {
+	if p.spec.Suspend {
+		return fault.Refused("the Installation is suspended, so the product is not uninstalled")
+	}
+	if p.refuseSecond(ctx) != nil {
+		return nil //nolint:nilerr // it is another's
+	}
+	if err := p.connect(ctx); err != nil {
+		return err
+	}
+	if err := p.look(ctx); err != nil {
+		return err
+	}
+	if p.isSelf() {
+		return fault.Refused("the operator cannot uninstall itself")
+	}
+	_, err := p.product.Uninstall(ctx, install.UninstallOptions{})
+	if errors.Is(err, install.ErrNotInstalled) {
+		return nil
+	}
+	return err
+}

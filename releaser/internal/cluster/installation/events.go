@@ -1,0 +1,71 @@
+package installation
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slipway/slipway/releaser/api/v1alpha1"
+)
+
+const normal = corev1.EventTypeNormal
+
+// A notice is an event.
+type notice struct{ kind, reason, action, message string }
+
+func warning(reason, message string) notice {
+	return notice{kind: corev1.EventTypeWarning, reason: reason, message: sentence(message)}
+}
+
+// news returns the events that lie between two statuses.
+func news(before, after *v1alpha1.InstallationStatus) (notices []notice) {
+	if outcome := newOutcome(before, after); outcome != nil {
+		n := notice{normal, string(outcome.Result), string(outcome.Action), subject(outcome.Action, outcome.To) + " has succeeded"}
+		if outcome.Result != v1alpha1.ResultSucceeded {
+			n.kind, n.message = corev1.EventTypeWarning, subject(outcome.Action, outcome.To)+" has failed: "+outcome.Message
+		}
+		notices = append(notices, n)
+	}
+	if op, was := after.Operation, cmp.Or(before.Operation, &v1alpha1.Operation{}); op != nil && (op.ID != was.ID || op.Phase != was.Phase) {
+		n := notice{normal, string(op.Phase), string(op.Action), describePhase(op)}
+		if op.Phase == v1alpha1.PhaseControlPlaneRollback {
+			n.kind = corev1.EventTypeWarning
+		}
+		notices = append(notices, n)
+	}
+	// changed returns a condition that has newly taken on this status, or another reason.
+	changed := func(kind string, status metav1.ConditionStatus) *metav1.Condition {
+		now, was := meta.FindStatusCondition(after.Conditions, kind), cmp.Or(meta.FindStatusCondition(before.Conditions, kind), &metav1.Condition{})
+		if now == nil || now.Status != status || was.Status == status && was.Reason == now.Reason && (kind != v1alpha1.ConditionUpToDate || before.Available == after.Available) {
+			return nil
+		}
+		return now
+	}
+	if c := changed(v1alpha1.ConditionUpToDate, metav1.ConditionFalse); c != nil && c.Reason != v1alpha1.ReasonUpgrading && c.Reason != v1alpha1.ReasonFailedBefore {
+		notices = append(notices, notice{kind: normal, reason: c.Reason, message: c.Message})
+	}
+	ready := changed(v1alpha1.ConditionReady, metav1.ConditionFalse)
+	if ready != nil && ready.Reason != v1alpha1.ReasonUnhealthy && ready.Reason != v1alpha1.ReasonDrifted {
+		ready = nil
+	}
+	for _, c := range []*metav1.Condition{
+		ready, changed(v1alpha1.ConditionStalled, metav1.ConditionTrue), changed(v1alpha1.ConditionWithdrawn, metav1.ConditionTrue),
+		changed(v1alpha1.ConditionFeedReady, metav1.ConditionFalse),
+	} {
+		if c != nil && c.Reason != v1alpha1.ReasonFailed {
+			notices = append(notices, warning(c.Reason, c.Message))
+		}
+	}
+	return notices
+}
+
+// newOutcome returns the operation that has ended between two statuses, or nil.
+func newOutcome(before, after *v1alpha1.InstallationStatus) *v1alpha1.Outcome {
+	if len(after.History) == 0 || equality.Semantic.DeepEqual(before.History, after.History) {
+		return nil
+	}
+	return &after.History[0]
+}

@@ -1,0 +1,107 @@
+package installation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/install"
+	"github.com/slipway/slipway/releaser/internal/fault"
+)
+
+// container is the operator's, in the pod that its chart makes.
+const container = "operator"
+
+// errRescued says that the watchdog has ended before the operation, which it does only after a rollback.
+var errRescued = errors.New("the new operator did not reconcile in time")
+
+// Self says where the operator runs. Outside a cluster it has only a Namespace.
+type Self struct {
+	Namespace, Pod string
+	// Release is the Helm release that the pod belongs to.
+	Release string
+}
+
+// isSelf reports whether the operator is one of the product's packages.
+func (p *pass) isSelf() bool {
+	return p.spec.Kubeconfig == nil && p.Self.Pod != "" && slices.ContainsFunc(p.seen.Packages, func(pkg install.PackageStatus) bool {
+		return pkg.Namespace == p.Self.Namespace && pkg.ReleaseName == p.Self.Release
+	})
+}
+
+// isLeaving reports whether this pod has been replaced. After a healthy rollout, a pod that has not is a current one.
+func (s Self) isLeaving(ctx context.Context, reader client.Reader) (bool, error) {
+	if s.Pod == "" {
+		return false, nil
+	}
+	var pod corev1.Pod
+	err := reader.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: s.Pod}, &pod)
+	return apierrors.IsNotFound(err) || pod.DeletionTimestamp != nil, client.IgnoreNotFound(err)
+}
+
+// startWatchdog returns once the operation's Job runs. An operator that has taken over finds it there.
+func (p *pass) startWatchdog(ctx context.Context, op *v1alpha1.Operation) error {
+	if p.seen.Journal != nil {
+		return nil
+	}
+	var pod corev1.Pod
+	if err := p.live.Get(ctx, client.ObjectKey{Namespace: p.Self.Namespace, Name: p.Self.Pod}, &pod); err != nil {
+		return fmt.Errorf("reading the operator's own pod: %w", err)
+	}
+	job, err := watchdogJob(&pod, p.inst)
+	if err != nil {
+		return err
+	}
+	if err := p.client.Create(ctx, job); client.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("creating the watchdog: %w", err)
+	}
+	err = wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, min(p.timeout(), 2*time.Minute), true, func(ctx context.Context) (bool, error) {
+		err := p.live.Get(ctx, client.ObjectKeyFromObject(job), job)
+		return job.Status.Ready != nil && *job.Status.Ready > 0 || job.Status.Succeeded > 0, err
+	})
+	if err != nil {
+		_ = p.client.Delete(ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground)) // else it ends by itself once it runs
+		return fmt.Errorf("the operator is not changed, because the Job %s that guards it did not start: %w", job.Name, err)
+	}
+	if job.Status.Succeeded > 0 {
+		return errRescued
+	}
+	return nil
+}
+
+// watchdogJob runs the operator's container as it is now, with its settings, as the watchdog of an Installation's operation.
+func watchdogJob(pod *corev1.Pod, inst *v1alpha1.Installation) (*batchv1.Job, error) {
+	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == container })
+	if i < 0 {
+		return nil, fault.Invalid("the operator's pod has no container named %s\nInstall it from its chart.", container)
+	}
+	spec, guard, op := pod.Spec.DeepCopy(), pod.Spec.Containers[i].DeepCopy(), inst.Status.Operation
+	guard.Args = append(guard.Args, "--watchdog="+inst.Name+"/"+op.ID)
+	guard.LivenessProbe, guard.ReadinessProbe, guard.StartupProbe, guard.Ports = nil, nil, nil, nil
+	spec.Containers, spec.InitContainers, spec.EphemeralContainers = []corev1.Container{*guard}, nil, nil
+	spec.NodeName, spec.TopologySpreadConstraints, spec.RestartPolicy = "", nil, corev1.RestartPolicyOnFailure
+	if spec.Affinity != nil {
+		spec.Affinity.PodAntiAffinity = nil
+	}
+	labels := map[string]string{"app.kubernetes.io/name": "slipway-watchdog", "app.kubernetes.io/managed-by": "slipway-operator"}
+	return &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: pod.Namespace, Name: op.Watchdog, Labels: labels,
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Installation", Name: inst.Name, UID: inst.UID}},
+		},
+		Spec: batchv1.JobSpec{
+			BackoffLimit: new(int32(20)), TTLSecondsAfterFinished: new(int32(3600)),
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: *spec},
+		},
+	}, nil
+}

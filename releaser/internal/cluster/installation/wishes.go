@@ -1,0 +1,136 @@
+package installation
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/access"
+	"github.com/slipway/slipway/releaser/internal/cluster/install"
+	"github.com/slipway/slipway/releaser/internal/fault"
+)
+
+// wishes are the spec's packages, with their Secrets read.
+type wishes struct {
+	names    []string
+	settings map[string]install.Settings
+	// digest changes with the packages and their settings.
+	digest string
+	// attempt changes with whatever may let something that has failed succeed.
+	attempt string
+}
+
+func readWishes(ctx context.Context, secrets access.Secrets, inst *v1alpha1.Installation) (*wishes, error) {
+	w := &wishes{settings: map[string]install.Settings{}}
+	// The digests are in the status. Without a Secret's UID, its content cannot be guessed from them.
+	var salt []string
+	for _, pkg := range inst.Spec.Packages {
+		var files [][]byte
+		for _, ref := range pkg.ValuesFrom {
+			secret, err := secrets.Get(ctx, ref.SecretName)
+			if err != nil {
+				return nil, err
+			}
+			data, err := access.Entry(secret, cmp.Or(ref.Key, "values.yaml"))
+			if err != nil {
+				return nil, err
+			}
+			if _, err := install.ParseValues([][]byte{data}, nil); err != nil { // it may quote the content
+				return nil, fault.Invalid("secret %s does not hold the values of package %s\nWrite them as a YAML map.", ref.SecretName, pkg.Name)
+			}
+			files, salt = append(files, data), append(salt, string(secret.UID))
+		}
+		if pkg.Values != nil {
+			files = append(files, pkg.Values.Raw)
+		}
+		values, err := install.ParseValues(files, nil)
+		if err != nil {
+			return nil, fmt.Errorf("package %s: %w", pkg.Name, err)
+		}
+		w.names = append(w.names, pkg.Name)
+		w.settings[pkg.Name] = install.Settings{Values: values, ResetValues: files != nil, HA: pkg.HA, ReleaseName: pkg.ReleaseName, Namespace: pkg.Namespace}
+	}
+	return w, w.seal(inst, salt)
+}
+
+func (w *wishes) seal(inst *v1alpha1.Installation, salt []string) (err error) {
+	if w.digest, err = digestOf(w.settings, salt); err != nil {
+		return err
+	}
+	// Pausing an Installation, or reading its feed more often, is no request to try again.
+	spec := inst.Spec
+	spec.Suspend, spec.DeletionPolicy, spec.Feed.Interval = false, "", ""
+	w.attempt, err = digestOf(spec, w.digest, inst.Annotations[v1alpha1.AnnotationRetry])
+	return err
+}
+
+func digestOf(parts ...any) (string, error) {
+	data, err := json.Marshal(parts)
+	return fmt.Sprintf("%.8x", sha256.Sum256(data)), err
+}
+
+// wanted returns the packages that the spec asks for in a release, with all that they need.
+func (w *wishes) wanted(r *feed.Release) []string {
+	names := slices.Clone(w.names)
+	// A package follows those that it needs.
+	for _, pkg := range slices.Backward(r.Packages) {
+		if len(w.names) == 0 && !pkg.Optional || slices.Contains(names, pkg.Name) {
+			names = append(append(names, pkg.Name), pkg.Needs...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// settingsFor returns the settings of the named packages. What the spec gave before and gives no more is reset.
+func (w *wishes) settingsFor(names []string, installed []v1alpha1.PackageStatus) map[string]install.Settings {
+	all := map[string]install.Settings{}
+	for _, name := range names {
+		all[name] = w.settings[name]
+	}
+	for _, pkg := range installed {
+		if settings, named := all[pkg.Name]; named {
+			settings.ResetValues = settings.ResetValues || pkg.ManagedValues
+			if pkg.ManagedHA {
+				settings.HA = cmp.Or(settings.HA, new(false))
+			}
+			all[pkg.Name] = settings
+		}
+	}
+	return all
+}
+
+// unwanted returns the packages that the spec has asked for, and no longer does.
+func (w *wishes) unwanted(r *feed.Release, installed []v1alpha1.PackageStatus) (names []string) {
+	wanted := w.wanted(r)
+	for _, pkg := range installed {
+		if pkg.Managed && !slices.Contains(wanted, pkg.Name) {
+			names = append(names, pkg.Name)
+		}
+	}
+	return names
+}
+
+// noteApplied records that the packages are as the spec asks.
+func (w *wishes) noteApplied(r *feed.Release, status *v1alpha1.InstallationStatus) {
+	status.AppliedSettings = w.digest
+	wanted := w.wanted(r)
+	for i, pkg := range status.Packages {
+		settings := w.settings[pkg.Name]
+		pkg.Managed, pkg.ManagedValues, pkg.ManagedHA = slices.Contains(wanted, pkg.Name), settings.ResetValues, settings.HA != nil
+		status.Packages[i] = pkg
+	}
+}
+
+// areMet reports whether the packages need no change.
+func (w *wishes) areMet(r *feed.Release, status *v1alpha1.InstallationStatus, seen *install.Status) bool {
+	missing := func(name string) bool {
+		return !slices.ContainsFunc(seen.Packages, func(pkg install.PackageStatus) bool { return pkg.Name == name && pkg.Revision > 0 })
+	}
+	return status.AppliedSettings == w.digest && !slices.ContainsFunc(w.wanted(r), missing) && len(w.unwanted(r, status.Packages)) == 0
+}

@@ -1,0 +1,192 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/httpx"
+)
+
+const (
+	// maxCachedCharts bounds the bytes of the archives that a Cache holds.
+	maxCachedCharts = 64 << 20
+	// fetchTimeout bounds a request that many readers may be waiting for.
+	fetchTimeout = time.Minute
+	// firstRetry and lastRetry bound the wait after a failed request, which doubles.
+	firstRetry, lastRetry = 5 * time.Second, 10 * time.Minute
+)
+
+// A Cache lets any number of readers share one request for a feed in each
+// interval, and one download of each chart. It holds bytes and no verdicts:
+// every reader verifies a feed with its own keys. Only Now must be set.
+type Cache struct {
+	Now func() time.Time
+
+	mu        sync.Mutex
+	feeds     map[feedKey]*cachedFeed
+	charts    []cachedChart // the most recently used last
+	downloads singleflight.Group
+}
+
+type feedKey struct{ address, route string }
+
+type cachedFeed struct {
+	forgetAt time.Time // guarded by Cache.mu
+
+	mu        sync.Mutex
+	data      []byte
+	etag      string
+	err       error
+	failures  int
+	asked     time.Time
+	jitter    float64
+	refreshed string // the last Reader.Refresh
+}
+
+type cachedChart struct {
+	digest  string
+	archive []byte
+}
+
+// A Reader is one user of a [Cache].
+type Reader struct {
+	Cache  *Cache
+	Client *Client
+	// Route tells apart clients that may get different answers from one address, as by the CAs that they trust.
+	Route string
+	// Interval is the age, give or take a tenth, at which a feed is asked for again.
+	Interval time.Duration
+	// Refresh, if set, names a request to ask for the feed at once. Readers with the same name share it.
+	Refresh string
+	// Sequence is the lowest that is accepted, whatever the trust says.
+	Sequence int64
+}
+
+// Feed is [Client.Feed] for a URL. A failure is shared too, but for a shorter time.
+func (r Reader) Feed(ctx context.Context, address string, trust feed.Trust) (*feed.Feed, error) {
+	u, err := parse(address)
+	if err != nil {
+		return nil, err
+	}
+	entry := r.entry(address)
+	entry.mu.Lock()
+	if now := r.Cache.Now(); !now.Before(entry.due(r.Interval)) || r.Refresh != "" && r.Refresh != entry.refreshed {
+		entry.refreshed = cmp.Or(r.Refresh, entry.refreshed)
+		entry.refresh(ctx, r.Client, u, now)
+	}
+	data, err := entry.data, entry.err
+	entry.mu.Unlock()
+	trust.Sequence = max(trust.Sequence, r.Sequence)
+	return judge(u, data, err, trust)
+}
+
+// Due returns the time from which [Reader.Feed] asks the server again.
+func (r Reader) Due(address string) time.Time {
+	entry := r.entry(address)
+	entry.mu.Lock()
+	defer entry.mu.Unlock()
+	return entry.due(r.Interval)
+}
+
+func (r Reader) entry(address string) *cachedFeed {
+	c, key := r.Cache, feedKey{address, r.Route}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.Now()
+	if c.feeds[key] == nil {
+		if c.feeds == nil {
+			c.feeds = map[feedKey]*cachedFeed{}
+		}
+		maps.DeleteFunc(c.feeds, func(_ feedKey, f *cachedFeed) bool { return now.After(f.forgetAt) })
+		c.feeds[key] = &cachedFeed{}
+	}
+	c.feeds[key].forgetAt = now.Add(2*r.Interval + time.Hour)
+	return c.feeds[key]
+}
+
+func (f *cachedFeed) due(interval time.Duration) time.Time {
+	if f.failures > 0 {
+		interval = min(interval, firstRetry<<min(f.failures-1, 10), lastRetry)
+	}
+	return f.asked.Add(time.Duration(float64(interval) * f.jitter))
+}
+
+func (f *cachedFeed) refresh(ctx context.Context, client *Client, u *url.URL, now time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	f.asked, f.jitter = now, 0.9+0.2*rand.Float64()
+	if f.err = f.fetch(ctx, client, u); f.err != nil {
+		f.failures++
+	} else {
+		f.failures = 0
+	}
+}
+
+func (f *cachedFeed) fetch(ctx context.Context, client *Client, u *url.URL) error {
+	client.init()
+	response, err := client.get(ctx, u, f.etag)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotModified {
+		return nil
+	}
+	data, err := io.ReadAll(io.LimitReader(response.Body, feed.MaxSize+1))
+	if err == nil {
+		f.data, f.etag = data, response.Header.Get("ETag")
+	}
+	return httpx.Classify(err)
+}
+
+// Chart is [Client.Chart]. The caller must not change the archive.
+func (r Reader) Chart(ctx context.Context, feedAddress string, pkg feed.Package) ([]byte, error) {
+	archive, err, _ := r.Cache.downloads.Do(pkg.Digest+r.Route, func() (any, error) {
+		if archive := r.Cache.useChart(pkg.Digest, nil); archive != nil {
+			return archive, nil
+		}
+		archive, err := r.Client.Chart(ctx, feedAddress, pkg)
+		if err != nil {
+			return nil, err
+		}
+		return r.Cache.useChart(pkg.Digest, archive), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return archive.([]byte), nil
+}
+
+// useChart returns the archive with this digest, which is fresh if the cache has none, and makes room for it.
+func (c *Cache) useChart(digest string, fresh []byte) []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	used := cachedChart{digest, fresh}
+	if i := slices.IndexFunc(c.charts, func(have cachedChart) bool { return have.digest == digest }); i >= 0 {
+		used = c.charts[i]
+		c.charts = slices.Delete(c.charts, i, i+1)
+	}
+	if used.archive == nil {
+		return nil
+	}
+	c.charts = append(c.charts, used)
+	size := 0
+	for i, have := range slices.Backward(c.charts) {
+		if size += len(have.archive); size > maxCachedCharts {
+			c.charts = slices.Delete(c.charts, 0, i+1)
+			break
+		}
+	}
+	return used.archive
+}
