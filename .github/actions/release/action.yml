@@ -103,7 +103,7 @@ runs:
         INPUT_PROGRAM: ${{ inputs.program }}
         FROM: ${{ steps.source.outputs.from }}
         FOLDER: ${{ steps.source.outputs.folder }}
-        ACTION_REF: ${{ github.action_ref }}
+        VERSION: ${{ steps.source.outputs.version }}
       run: bash "$GITHUB_ACTION_PATH/install.sh"
 
     # Saved now, before any of the project's code has run.

@@ -14,12 +14,14 @@ folder=$RUNNER_TEMP/slipway-program
 rm -rf "$folder"
 mkdir "$folder"
 output folder "$folder"
+version=${ACTION_REF//[^[:alnum:].+-]/-}
+output version "$version"
 
 if [[ $INPUT_PROGRAM == "$(platform)"-* ]]; then
   output from artifact
 elif [[ $INPUT_CACHE == true ]]; then
   enter_source
-  sources=$({ echo "$ACTION_REF"; find go.mod go.sum releaser -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum; } | checksum)
+  sources=$({ echo "$version"; find go.mod go.sum releaser -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum; } | checksum)
   output from cache
   output key "slipway-program-$(platform)-$sources"
 else

@@ -154,7 +154,11 @@ func (a *app) signTag(ctx context.Context, checkout *git.Checkout, proposal rele
 	case proposal.Unsigned:
 		return checkout.CreateTag(ctx, made, nil)
 	}
-	return checkout.SignTag(ctx, made)
+	object, err := checkout.SignTag(ctx, made)
+	if err != nil && a.onRunner() {
+		err = errors.Join(fault.Invalid("SLIPWAY_TAG_KEY is not set, and git could not sign\nPut a private key that the signers file lists in that secret, or push a tag that you signed."), err)
+	}
+	return object, err
 }
 
 func (a *app) tagVerifyCommand() *cobra.Command {

@@ -14,6 +14,8 @@ func uses(name string) (string, error) {
 		return "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1", nil
 	case "setup-go":
 		return "actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7.0.0", nil
+	case "cache":
+		return "actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5", nil
 	case "upload-artifact":
 		return "actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0", nil
 	case "download-artifact":

@@ -63,6 +63,14 @@ type view struct {
 	Config *config.Config
 	// Real is false in the workflow that makes only dry runs.
 	Real bool
+	// Cache names the Go caches of the job that is being written.
+	Cache string
+}
+
+// Caching returns the view for a job that uses the named caches.
+func (v view) Caching(name string) view {
+	v.Cache = name
+	return v
 }
 
 // Files renders the workflows, by their slash-separated paths from the repository's root.
@@ -81,7 +89,7 @@ func Files(cfg *config.Config, o Options) (map[string][]byte, error) {
 	files := map[string][]byte{}
 	for _, name := range []string{ReleaseFile, DryRunFile, FeedFile, LintFile} {
 		var out bytes.Buffer
-		if err := parsed.ExecuteTemplate(&out, path.Base(name)+".tmpl", view{o, cfg, name != DryRunFile}); err != nil {
+		if err := parsed.ExecuteTemplate(&out, path.Base(name)+".tmpl", view{Options: o, Config: cfg, Real: name != DryRunFile}); err != nil {
 			return nil, err
 		}
 		files[name] = out.Bytes()
@@ -129,7 +137,7 @@ func worthSharding(cfg *config.Config) bool {
 
 // hasDockerfile reports whether a build may need another processor than the runner's.
 func hasDockerfile(cfg *config.Config) bool {
-	return false
+	return slices.ContainsFunc(cfg.Images, func(image config.Image) bool { return image.Dockerfile != "" })
 }
 
 // quote writes a YAML string.

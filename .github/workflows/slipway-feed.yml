@@ -1,0 +1,38 @@
+# Written by `slipway init`. Clusters refuse a feed that has expired, so this signs it again in good time.
+name: Renew the feed
+
+on:
+  schedule:
+    - cron: '23 4 * * 2'
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: slipway-feed
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  renew:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    environment: release
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: ./.github/actions/release
+        with:
+          install-only: true
+      - name: Renew
+        env:
+          GITHUB_TOKEN: ${{ secrets.SLIPWAY_GITHUB_TOKEN || github.token }}
+          COSIGN_PRIVATE_KEY: ${{ secrets.COSIGN_PRIVATE_KEY }}
+          COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
+        run: slipway feed renew

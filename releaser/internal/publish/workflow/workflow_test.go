@@ -1,0 +1,217 @@
+package workflow
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/tools/runner"
+)
+
+var update = flag.Bool("update", false, "rewrite Slipway's own workflows")
+
+// root is Slipway's own repository.
+const root = "../../../.."
+
+var someCommit = strings.Repeat("c0ffee12", 5)
+
+const (
+	bare  = "project: gull\n"
+	small = bare + "binaries: [{name: gull}]\nimages: [{name: gull, binaries: [gull], repositories: [ghcr.io/acme/gull]}]\n"
+	large = bare + `
+channels:
+  - {name: stable, tag: "stable+{semver}", also: ["v{semver}"]}
+  - {name: "no", tag: "edge/{yy}.{m}.{n}"}
+sign: {keyless: true, key: env://FEED_KEY, trusted: [{identity: "https://github.com/acme/gull/.github/workflows/slipway-release.yml@refs/tags/*"}]}
+feed: {validFor: 7d, keys: [env://FEED_KEY, env://OLD_FEED_KEY]}
+images: [{name: proxy, dockerfile: Dockerfile, repositories: [docker.io/acme/proxy, "1.registry.example:5000/proxy"]}]
+pages: {github: acme/pages}
+website: {github: acme/gull, edits: [{file: install.sh, pattern: 'VERSION=(\S+)'}]}
+announce:
+  email: {smtp: "smtp.example.org:587", from: releases@example.org, to: [announce@example.org]}
+  webhooks: [{name: chat}]
+`
+)
+
+type project struct {
+	config  string
+	options Options
+}
+
+// projects take every branch of the templates between them.
+func projects(t *testing.T) map[string]project {
+	return map[string]project{
+		"bare":  {bare, Options{Action: action(someCommit, "v1.0.0")}},
+		"small": {small, Options{Action: action(someCommit, "devel"), GoVersionFile: "go.mod"}},
+		"large": {large, Options{Action: action(someCommit, "v1.0.0"), GoVersionFile: "src/go.mod", DefaultBranch: "c++", ConfigFile: "it's here/#1.yaml"}},
+		"own":   {read(t, root, config.FileName), Options{Action: "./.github/actions/release", GoVersionFile: "go.mod"}},
+	}
+}
+
+func (p project) load(t *testing.T) *config.Config {
+	t.Helper()
+	cfg, err := config.Parse(config.FileName, []byte(p.config), "acme/gull")
+	must(t, err)
+	return cfg
+}
+
+func (p project) render(t *testing.T) map[string][]byte {
+	t.Helper()
+	files, err := Files(p.load(t), p.options)
+	must(t, err)
+	return files
+}
+
+func TestSlipwaysOwnWorkflowsAreTheRenderedOnes(t *testing.T) {
+	for name, want := range projects(t)["own"].render(t) {
+		if *update {
+			must(t, os.WriteFile(filepath.Join(root, name), want, 0o644))
+		}
+		if read(t, root, name) != string(want) {
+			t.Errorf("%s is out of date; run this test with -update", name)
+		}
+	}
+}
+
+var secretReference = regexp.MustCompile(`secrets\.(\w+)`)
+
+func TestNoJobMixesPowerWithTheProjectsCode(t *testing.T) {
+	for name, p := range projects(t) {
+		for file, data := range p.render(t) {
+			if file == LintFile {
+				continue
+			}
+			workflow := runner.Parse[runner.Workflow](t, data)
+			if workflow.Permissions == nil || len(workflow.Permissions) > 0 {
+				t.Errorf("%s, %s: every job has the permissions %v", name, file, workflow.Permissions)
+			}
+			for id, job := range workflow.Jobs {
+				text := fmt.Sprint(job)
+				powerful := secretReference.MatchString(text) || slices.Contains(slices.Collect(maps.Values(job.Permissions)), "write")
+				if want := id == "tag" || id == "publish" || id == "renew"; powerful != want || (job.Environment.Name == Environment) != want {
+					t.Errorf("%s, %s: job %s has secrets or may write: %t; its environment is %q", name, file, id, powerful, job.Environment.Name)
+				}
+				// The release's setup job makes the program that the powerful ones run.
+				exposure := regexp.MustCompile(`cache|setup-go| (build|gate) "`).FindString(text)
+				if (powerful || id == "setup" && file == ReleaseFile) && exposure != "" {
+					t.Errorf("%s, %s: job %s uses %q", name, file, id, exposure)
+				}
+			}
+		}
+	}
+}
+
+func TestSecretsAreThoseThatTheWorkflowsName(t *testing.T) {
+	for name, p := range projects(t) {
+		var named, listed []string
+		for _, match := range secretReference.FindAllSubmatch(bytes.Join(slices.Collect(maps.Values(p.render(t))), nil), -1) {
+			named = append(named, string(match[1]))
+		}
+		for _, secret := range Secrets(p.load(t)) {
+			listed = append(listed, secret.Name)
+		}
+		slices.Sort(named)
+		if slices.Sort(listed); !slices.Equal(slices.Compact(named), listed) {
+			t.Errorf("%s: the list has %q, and the workflows name %q", name, listed, named)
+		}
+	}
+}
+
+func TestWorkflowsFollowTheConfiguration(t *testing.T) {
+	describe := func(p project) string {
+		files := p.render(t)
+		release, feed := runner.Parse[runner.Workflow](t, files[ReleaseFile]), runner.Parse[runner.Workflow](t, files[FeedFile])
+		var required []string
+		for _, secret := range Secrets(p.load(t)) {
+			if !secret.Optional {
+				required = append(required, secret.Name)
+			}
+		}
+		return fmt.Sprintln(release.On["push"].Tags, release.On["workflow_dispatch"].Inputs["channel"].Options, feed.On["schedule"].Crons) +
+			fmt.Sprintln(slices.Sorted(maps.Keys(release.Jobs)), release.Jobs["publish"].Permissions) + strings.Join(required, " ")
+	}
+	for name, want := range map[string]string{
+		"small": "[v[0-9]*] [stable] [{23 4 * * 2}]\n[build gate plan publish rehearse setup tag] map[contents:write packages:write]\nCOSIGN_PRIVATE_KEY COSIGN_PASSWORD",
+		"large": `[stable\+[0-9]* v[0-9]* edge/[0-9]*.[0-9]*.[0-9]*] [stable no] [{23 4 * * *}]` +
+			"\n[build gate plan publish rehearse setup shard tag] map[contents:write id-token:write pull-requests:write]\n" +
+			"FEED_KEY OLD_FEED_KEY COSIGN_PASSWORD SLIPWAY_SMTP_USERNAME SLIPWAY_SMTP_PASSWORD SLIPWAY_WEBHOOK_CHAT " +
+			"REGISTRY_1_REGISTRY_EXAMPLE_5000_USERNAME REGISTRY_1_REGISTRY_EXAMPLE_5000_PASSWORD " +
+			"REGISTRY_DOCKER_IO_USERNAME REGISTRY_DOCKER_IO_PASSWORD SLIPWAY_GITHUB_TOKEN",
+	} {
+		if got := describe(projects(t)[name]); got != want {
+			t.Errorf("%s gives\n%s\nwant\n%s", name, got, want)
+		}
+	}
+}
+
+func TestEveryActionIsPinnedToOneCommit(t *testing.T) {
+	texts := []string{read(t, root, ".github/actions/release/action.yml"), read(t, root, ".github/workflows/ci.yml")}
+	for _, p := range projects(t) {
+		for _, data := range p.render(t) {
+			texts = append(texts, string(data))
+		}
+	}
+	commits := map[string]string{}
+	for _, match := range regexp.MustCompile(`uses: ([^/]+/[^/@]+)\S*?(@\S+)?\s`).FindAllStringSubmatch(strings.Join(texts, "\n"), -1) {
+		repository, pin := match[1], match[2]
+		if earlier, seen := commits[repository]; repository != "./.github" && !pinned.MatchString(pin) || seen && earlier != pin {
+			t.Errorf("%s is at %q, and elsewhere at %q", repository, pin, earlier)
+		}
+		commits[repository] = pin
+	}
+	if len(commits) != 7 {
+		t.Errorf("the actions are %v", commits)
+	}
+}
+
+func TestAnActionThatIsNotPinnedIsPointedOut(t *testing.T) {
+	for _, c := range []struct{ commit, version, want string }{
+		{someCommit, "v1.2.0-rc.1", someCommit + " # v1.2.0-rc.1"},
+		{someCommit, "devel", someCommit},
+		{"", "v1.2.0", "v1.2.0"},
+		{"", "v0.0.0-20260102030405-c0ffee12c0ff", "main"},
+	} {
+		got := action(c.commit, c.version)
+		settings := strings.Join(Settings(project{config: bare}.load(t), Options{Action: got}), "\n")
+		if got != actionPath+"@"+c.want || strings.Contains(settings, "pin "+got) != (c.commit == "") {
+			t.Errorf("%+v gives %s and\n%s", c, got, settings)
+		}
+	}
+}
+
+func TestNamesThatGitHubWouldMisreadAreRefused(t *testing.T) {
+	for _, p := range []project{
+		{bare, Options{ConfigFile: "${{ secrets.KEY }}.yaml"}},
+		{bare, Options{DefaultBranch: "main\nrun: x"}},
+		{bare + "sign: {key: env://MY.KEY}", Options{}},
+		{bare + "feed: {keys: [env://GITHUB_KEY]}", Options{}},
+	} {
+		if _, err := Files(p.load(t), p.options); !errors.Is(err, fault.ErrInvalid) {
+			t.Errorf("%+v: got %v", p, err)
+		}
+	}
+}
+
+func read(t *testing.T, path ...string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(path...))
+	must(t, err)
+	return string(data)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
