@@ -1,0 +1,225 @@
+package scaffold
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/gobuild"
+)
+
+type releaserBuild struct {
+	ID      string `yaml:"id"`
+	Builder string `yaml:"builder"`
+	Skip    string `yaml:"skip"`
+	Dir     string `yaml:"dir"`
+	Main    string `yaml:"main"`
+	Binary  string `yaml:"binary"`
+	Flags   texts  `yaml:"flags"`
+	LDFlags texts  `yaml:"ldflags"`
+	Tags    texts  `yaml:"tags"`
+	Env     texts  `yaml:"env"`
+	Goos    texts  `yaml:"goos"`
+	Goarch  texts  `yaml:"goarch"`
+	Goarm   texts  `yaml:"goarm"`
+	Targets texts  `yaml:"targets"`
+	Ignore  []struct {
+		Goos, Goarch, Goarm string
+	} `yaml:"ignore"`
+	Rest rest `yaml:",inline"`
+}
+
+type convertedBuild struct {
+	id      string
+	program *program
+	targets []target
+}
+
+// plainName matches a binary's name up to its version or platform.
+var plainName = regexp.MustCompile(`^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*`)
+
+func (r *releaser) convertBuild(at string, b releaserBuild) {
+	p := r.programAt(".", path.Join(b.Dir, b.Main, "."))
+	switch {
+	case b.Skip == "true":
+		return
+	case b.Builder != "" && b.Builder != "go":
+		r.skipf(at, "Slipway compiles Go alone; build it in hooks.before or in a Dockerfile")
+		return
+	case p == nil:
+		r.skipf(at, "there is no main package at %s", path.Join(".", b.Dir, b.Main))
+		return
+	}
+	r.skipRest(at, b.Rest)
+	id, _ := r.translate(b.ID, target{}) // one that cannot be read is named by no archive that can
+	r.builds = append(r.builds, convertedBuild{cmp.Or(id, r.ProjectName), p, b.targets()})
+	if p.described {
+		r.skipf(at, "only its platforms are read; %s has the name and flags of its first build", p.binary.Name)
+		return
+	}
+	p.described = true
+	name, err := r.translate(b.Binary, target{})
+	if err != nil {
+		r.skipf(at+".binary", "%v", err)
+	}
+	if r.name(p, plainName.FindString(path.Base(cmp.Or(name, r.ProjectName)))); name != "" && p.binary.Name != path.Base(name) {
+		r.skipf(at+".binary", "a binary has one name on all platforms, here %s", p.binary.Name)
+	}
+	p.outputs = append(p.outputs, p.binary.Name)
+	r.convertFlags(at, b, p)
+	r.convertLDFlags(at+".ldflags", b.LDFlags, p)
+}
+
+// targets applies GoReleaser's defaults, and like it passes over pairs that Go does not have.
+func (b releaserBuild) targets() (all []target) {
+	for _, name := range b.Targets {
+		if parts := append(strings.Split(name, "_"), "", ""); parts[0] == "go" { // go_first_class
+			all = append(all, target{"linux", "amd64", ""}, target{"linux", "arm64", ""}, target{"linux", "386", ""}, target{"linux", "arm", "6"},
+				target{"darwin", "amd64", ""}, target{"darwin", "arm64", ""}, target{"windows", "amd64", ""}, target{"windows", "386", ""})
+		} else if parts[1] == "arm" {
+			all = append(all, target{parts[0], "arm", cmp.Or(parts[2], "6")})
+		} else {
+			all = append(all, target{parts[0], parts[1], ""})
+		}
+	}
+	if len(all) > 0 {
+		return all
+	}
+	for _, os := range orDefault(b.Goos, "linux", "darwin", "windows") {
+		for _, arch := range orDefault(b.Goarch, "amd64", "arm64", "386") {
+			for _, arm := range orDefault(b.Goarm, "6") {
+				if arch != "arm" {
+					arm = ""
+				}
+				if on := (target{os, arch, arm}); goPort.MatchString(os+"/"+arch) && !b.ignores(on) && !slices.Contains(all, on) {
+					all = append(all, on)
+				}
+			}
+		}
+	}
+	return all
+}
+
+var goPort = regexp.MustCompile(`^(linux/(386|amd64|arm|arm64|loong64|mips(64)?(le)?|ppc64(le)?|riscv64|s390x)|darwin/(amd64|arm64)|windows/(386|amd64|arm64)|` +
+	`(free|net|open)bsd/(386|amd64|arm|arm64)|(dragonfly|illumos|solaris)/amd64|aix/ppc64|android/arm64|(js|wasip1)/wasm)$`)
+
+func orDefault(list texts, defaults ...string) []string {
+	if len(list) == 0 {
+		return defaults
+	}
+	return list
+}
+
+func (b releaserBuild) ignores(on target) bool {
+	for _, rule := range b.Ignore {
+		if cmp.Or(rule.Goos, on.os) == on.os && cmp.Or(rule.Goarch, on.arch) == on.arch && cmp.Or(rule.Goarm, on.arm) == on.arm && rule.Goos+rule.Goarch+rule.Goarm != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// translateAll leaves out, and lists, the items that cannot be translated.
+func (r *releaser) translateAll(at string, list []string) (all []string) {
+	for _, item := range list {
+		if text, err := r.translate(item, target{osMark, archMark, ""}); err != nil {
+			r.skipf(at, "%s: %v", strings.TrimSpace(item), err)
+		} else if text != "" {
+			all = append(all, text)
+		}
+	}
+	return all
+}
+
+var (
+	neededSetting = regexp.MustCompile(`^(CGO_|GO(EXPERIMENT|FIPS140|FLAGS)=|CC=|CXX=)`)
+	usualFlag     = regexp.MustCompile(`^--?(trimpath|a|v|buildvcs(=.*)?)$`)
+)
+
+func (r *releaser) convertFlags(at string, b releaserBuild, p *program) {
+	p.binary.Tags = buildTags(strings.Join(r.translateAll(at+".tags", b.Tags), ","))
+	flags := r.translateAll(at+".flags", b.Flags)
+	for i := 0; i < len(flags); i++ {
+		flag := flags[i]
+		if flag == "-tags" && i+1 < len(flags) {
+			i++
+			flag += "=" + flags[i]
+		}
+		if tags, ok := strings.CutPrefix(flag, "-tags"); ok {
+			p.binary.Tags = append(p.binary.Tags, buildTags(strings.TrimPrefix(tags, "="))...)
+		} else if err := (gobuild.Target{Main: ".", Flags: []string{flag}}).Validate(); err != nil && !usualFlag.MatchString(flag) {
+			r.skipf(at+".flags", "%s", cause(err))
+		} else if !usualFlag.MatchString(flag) {
+			p.binary.Flags = append(p.binary.Flags, restore(flag))
+		}
+	}
+	p.binary.Env = map[string]config.Template{}
+	for _, pair := range r.translateAll(at+".env", slices.DeleteFunc(slices.Concat(r.Env, b.Env), func(pair string) bool { return !neededSetting.MatchString(pair) })) {
+		name, value, _ := strings.Cut(pair, "=")
+		if p.binary.Env[name] = restore(value); pair == "CGO_ENABLED=0" {
+			delete(p.binary.Env, name)
+		}
+	}
+}
+
+// linkerWord is one word of -ldflags, in which a template's action may hold spaces and quotes.
+var linkerWord = regexp.MustCompile(`(?s)(?:\{\{.*?\}\}|'[^']*'|"(?:\{\{.*?\}\}|[^"])*"|\S)+`)
+
+func (r *releaser) convertLDFlags(at string, ldflags []string, p *program) {
+	if ldflags == nil {
+		ldflags = []string{"-s -w -X main.version={{.Version}} -X main.commit={{.Commit}} -X main.date={{.Date}}"}
+		at = ""
+	}
+	p.binary.Stamp = map[string]config.Template{}
+	var others []string
+	all := linkerWord.FindAllString(strings.ReplaceAll(strings.Join(ldflags, " "), "-X=", "-X "), -1)
+	for i := 0; i < len(all); i++ {
+		if all[i] != "-X" || i+1 == len(all) {
+			others = append(others, all[i])
+			continue
+		}
+		i++
+		r.convertStamp(at, all[i], p)
+	}
+	// Without -s -w, GoReleaser's binaries keep their symbols.
+	if others = r.translateAll(at, others); len(others) == 0 {
+		p.binary.LDFlags = []config.Template{}
+	} else if !slices.Equal(slices.Sorted(slices.Values(others)), []string{"-s", "-w"}) {
+		p.binary.LDFlags = []config.Template{restore(strings.Join(others, " "))}
+	}
+}
+
+// convertStamp is silent if at is "": GoReleaser's default stamps often have no effect.
+func (r *releaser) convertStamp(at, word string, p *program) {
+	name, value, _ := strings.Cut(strings.Trim(word, `'"`), "=")
+	name, nameErr := r.translate(name, target{})
+	value, err := r.translate(strings.Trim(value, `'"`), target{osMark, archMark, ""})
+	dot := strings.LastIndex(name, ".")
+	set := symbol{pkg: name[:max(dot, 0)], name: name[dot+1:]}
+	_, _, found := r.resolve(p, set)
+	// A package of another module may be imported at any depth.
+	found = found || strings.Contains(set.pkg, "/") && !strings.HasPrefix(set.pkg+"/", r.modulePath+"/") && r.requires(p, set.pkg)
+	switch {
+	case nameErr != nil:
+		r.skipf(at, "%s: %v", word, nameErr)
+	case !found && at != "":
+		r.skipf(at, "-X %s has no effect: %s has no such string variable", name, p.binary.Name)
+	case !found:
+	case err == nil:
+		p.binary.Stamp[name] = restore(value)
+	case r.meaning(set.name) != "":
+		p.binary.Stamp[name] = r.meaning(set.name)
+		r.skipf(at, "-X %s gets %s instead: %v", name, r.meaning(set.name), err)
+	default:
+		r.skipf(at, "-X %s: %v", name, err)
+	}
+}
+
+// requires reports whether a package belongs to a module that the program's go.mod names.
+func (r *releaser) requires(p *program, pkg string) bool {
+	text, _ := r.tree.text(path.Join(p.module, "go.mod"), MaxFileSize) // unread, it requires nothing
+	return slices.ContainsFunc(strings.Fields(text), func(word string) bool { return strings.HasPrefix(pkg+"/", word+"/") })
+}

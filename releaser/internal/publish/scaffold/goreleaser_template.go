@@ -1,0 +1,118 @@
+package scaffold
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"text/template"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
+
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+)
+
+// GoReleaser's templates are translated by running them. What is known now is
+// filled in. What only a release knows is a private-use character, which passes
+// through functions and through splitting into words, and is restored at the end.
+const (
+	tagMark     = "\ue000"
+	versionMark = "\ue001"
+	commitMark  = "\ue002"
+	shortMark   = "\ue003"
+	dateMark    = "\ue004"
+	osMark      = "\ue005"
+	archMark    = "\ue006"
+	variantMark = "\ue007"
+)
+
+func restore(text string) config.Template {
+	return config.Template(strings.NewReplacer(tagMark, string(tagTemplate), versionMark, string(versionTemplate), commitMark, string(commitTemplate),
+		shortMark, "{{ slice .Commit 0 7 }}", dateMark, string(dateTemplate),
+		osMark, "{{ .OS }}", archMark, "{{ .Arch }}", variantMark, "{{ .Variant }}").Replace(string(literal(text))))
+}
+
+// A target is a platform as GoReleaser's templates see it.
+type target struct{ os, arch, arm string }
+
+func (t target) variant() string {
+	if t.arm == "" {
+		return ""
+	}
+	return "v" + t.arm
+}
+
+func (t target) platform() config.Platform {
+	return config.Platform(strings.TrimSuffix(t.os+"/"+t.arch+"/"+t.variant(), "/"))
+}
+
+var missingName = regexp.MustCompile(`at <([^>]+)>|function "(\w+)" not defined`)
+
+func (r *releaser) translate(text string, on target) (string, error) {
+	return r.translateFor("", text, on)
+}
+
+func (r *releaser) translateFor(binary, text string, on target) (string, error) {
+	env := map[string]string{}
+	for _, pair := range r.Env {
+		if name, value, _ := strings.Cut(pair, "="); !strings.Contains(value, "{{") {
+			env[name] = value
+		}
+	}
+	data := map[string]any{ // a map, so that a name that it lacks is an error
+		"ProjectName": r.ProjectName, "ModulePath": r.modulePath, "Binary": binary, "Env": env, "IsSnapshot": false, "IsNightly": false, "Prerelease": "", "GitTreeState": "clean",
+		"Tag": tagMark, "Summary": tagMark, "Version": versionMark, "RawVersion": versionMark,
+		"Commit": commitMark, "FullCommit": commitMark, "ShortCommit": shortMark, "Date": dateMark, "CommitDate": dateMark,
+		"Os": on.os, "Arch": on.arch, "Arm": on.arm, "Amd64": "v1", "Mips": "",
+	}
+	var out strings.Builder
+	parsed, err := template.New("").Option("missingkey=error").Funcs(template.FuncMap{
+		"tolower": strings.ToLower, "toupper": strings.ToUpper, "trim": strings.TrimSpace, "replace": strings.ReplaceAll, "trimsuffix": strings.TrimSuffix,
+		"title": cases.Title(language.English).String,
+		"trimprefix": func(s, prefix string) string {
+			if s == tagMark && prefix == "v" {
+				return versionMark
+			}
+			return strings.TrimPrefix(s, prefix)
+		},
+	}).Parse(text)
+	if err == nil && strings.Contains(text, "range ") {
+		return "", errors.New("a template with a loop is not read")
+	} else if err == nil {
+		err = parsed.Execute(&out, data)
+	}
+	if err == nil {
+		return strings.TrimSpace(out.String()), nil
+	}
+	if m := missingName.FindStringSubmatch(err.Error()); m != nil {
+		return "", errors.New("Slipway's templates have no " + m[1] + m[2])
+	}
+	return "", err
+}
+
+// onEach translates a template that may depend on the platform. It returns the
+// template that suits most targets, and one for each of the others.
+func (r *releaser) onEach(binary, text string, targets []target) (common config.Template, others map[config.Platform]config.Template, err error) {
+	exact := make([]string, len(targets))
+	for i, on := range targets {
+		if exact[i], err = r.translateFor(binary, text, on); err != nil {
+			return "", nil, err
+		}
+	}
+	general, err := r.translateFor(binary, text, target{osMark, archMark, ""})
+	if err != nil {
+		return "", nil, err
+	}
+	for _, guess := range []string{general, strings.Replace(general, archMark, archMark+variantMark, 1)} {
+		misfits := map[config.Platform]config.Template{}
+		for i, on := range targets {
+			if strings.NewReplacer(osMark, on.os, archMark, on.arch, variantMark, on.variant()).Replace(guess) != exact[i] {
+				misfits[on.platform()] = restore(exact[i])
+			}
+		}
+		if others == nil || len(misfits) < len(others) {
+			common, others = restore(guess), misfits
+		}
+	}
+	return common, others, nil
+}
