@@ -1,0 +1,24 @@
+image:
+  # A release writes both. The tag may end in @digest.
+  repository: slipway-injector
+  tag: devel
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 1
+# What becomes of a new pod in an opted-in namespace while no replica answers:
+# Ignore starts it without any patch, and Fail refuses it.
+failurePolicy: Ignore
+# debug, info or error
+logLevel: info
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
