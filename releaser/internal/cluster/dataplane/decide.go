@@ -44,18 +44,24 @@ func (p Plane) decide(w *workload) step {
 	case w.movable() || p.broken(w):
 		return p.plan(w)
 	}
-	return w.rest(namesImage)
+	return w.pinned()
 }
-
-const namesImage = "its template names the image; change it there"
 
 // owns reports whether the record is of this round.
 func (p Plane) owns(r record) bool { return r.Try > 0 && r.Round == p.Round && r.Tag == p.Tag }
 
 // rest is the step of a workload that gets no further restart, for the given reason if it is behind.
 func (w *workload) rest(why string) step {
-	if w.any((*pod).stale) {
+	if w.any((*pod).stale) || w.stripped() {
 		return skipped(why)
+	}
+	return step{}
+}
+
+// pinned is the step of a workload with no pod that a restart would move.
+func (w *workload) pinned() step {
+	if w.any((*pod).stale) {
+		return skipped("its template names the image, so a restart would not change it")
 	}
 	return step{}
 }
@@ -72,8 +78,7 @@ func (p Plane) follow(w *workload) step {
 	case missed && ended && r.Try < MaxTries:
 		return p.again(w)
 	case recovered && w.stripped():
-		return step{state: v1alpha1.WorkloadFailed, outcome: failed,
-			message: fmt.Sprintf("after %d restarts its new pods run no image of %s; check what injects it", r.Try, p.Product)}
+		return p.uninjected(w)
 	case recovered && !late && w.any(func(pod *pod) bool { return pod.ready && p.Now.Sub(pod.since).Abs() < Steady }):
 		return restarting("it has only just become ready")
 	case recovered:
@@ -93,6 +98,16 @@ func (p Plane) follow(w *workload) step {
 	return s
 }
 
+// uninjected fails an upgrade before it strips every workload. A rollback has done
+// what it can: the workload's owner may have turned injection off since its pods began.
+func (p Plane) uninjected(w *workload) step {
+	message := fmt.Sprintf("after %d restarts its new pods run no image of %s; check what injects it", w.record.Try, p.Product)
+	if p.Rollback {
+		return step{state: v1alpha1.WorkloadSkipped, outcome: abandoned, message: message}
+	}
+	return w.giveUp(message)
+}
+
 // afterwards judges a workload that has recovered from this round's restart. It
 // may scale and roll as it likes, but a crash loop still counts.
 func (p Plane) afterwards(w *workload) step {
@@ -109,7 +124,7 @@ func (p Plane) exhausted(w *workload) step {
 	if w.movable() {
 		return skipped(fmt.Sprintf("after %d restarts its pods still get another release's image; check what injects it", w.record.Try))
 	}
-	return w.rest(namesImage)
+	return w.pinned()
 }
 
 // again repeats a restart after a pause. Meanwhile the workload keeps its turn, since others would fare no better.
@@ -144,14 +159,16 @@ func (p Plane) ailing(pod *pod) bool {
 }
 
 // broken reports whether a rollback must mend the workload: our restart harmed
-// it, or none of the pods that it would lose to another release works.
+// it, or none of its pods that are on another release works.
 func (p Plane) broken(w *workload) bool {
 	r := w.record
 	switch {
 	case !p.Rollback:
 		return false
-	case r.Try > 0 && r.Outcome != done && (w.stripped() || !w.healthy() && (w.movable() || w.excuse() == "")):
-		return true
+	case r.Try > 0 && (r.Outcome == "" || r.Outcome == failed):
+		return w.stripped() || !w.healthy() && (w.movable() || w.excuse() == "")
+	case r.Outcome == abandoned:
+		return w.any(func(pod *pod) bool { return pod.movable && !pod.ready })
 	case r.Try > 0 && w.excuse() == "":
 		return w.any(p.ailing)
 	}
@@ -160,7 +177,7 @@ func (p Plane) broken(w *workload) bool {
 
 func (p Plane) plan(w *workload) step {
 	next := record{Tag: p.Tag, Round: p.Round, Try: 1, Time: p.Now.UTC(), Template: w.template}
-	next.Injected = w.any(func(pod *pod) bool {
+	next.Injected = p.Rollback && w.stripped() || w.any(func(pod *pod) bool {
 		return slices.ContainsFunc(pod.uses, func(u use) bool { return u.stale && u.replaced })
 	})
 	last, urgent := w.record, p.broken(w)

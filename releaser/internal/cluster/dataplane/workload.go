@@ -191,7 +191,8 @@ func (w *workload) movable() bool { return w.any(func(p *pod) bool { return p.mo
 // stripped reports whether the last restart gave it pods that lack the product's
 // image, as happens when an injector is down and its webhook fails open.
 func (w *workload) stripped() bool {
-	return w.record.Injected && w.record.Template == w.template && w.any(func(p *pod) bool { return w.fresh(p) && len(p.uses) == 0 })
+	r := w.record
+	return r.Injected && r.Outcome != done && r.Template == w.template && w.any(func(p *pod) bool { return w.fresh(p) && len(p.uses) == 0 })
 }
 
 func (w *workload) readyPods() (n int) {
