@@ -60,7 +60,7 @@ func New(o Options) http.RoundTripper {
 			DialContext:            (&net.Dialer{Timeout: o.DialTimeout}).DialContext,
 			TLSHandshakeTimeout:    o.DialTimeout,
 			ForceAttemptHTTP2:      true,
-			MaxIdleConnsPerHost:    32,
+			MaxIdleConnsPerHost:    64,
 			IdleConnTimeout:        90 * time.Second,
 			MaxResponseHeaderBytes: 1 << 20,
 			// Without pings, every retry would go down the same dead HTTP/2 connection.

@@ -26,8 +26,15 @@ import (
 	"github.com/slipway/slipway/releaser/internal/httpx"
 )
 
-// MaxTransfers is how many blobs a client uploads or checks at once.
-const MaxTransfers = 16
+const (
+	// MaxTransfers is how many large blobs a client uploads at once.
+	MaxTransfers = 16
+	// MaxExchanges is how many small ones it uploads or checks besides. They cost
+	// round trips and next to no bandwidth.
+	MaxExchanges = 48
+
+	smallBlob = 256 << 10
+)
 
 // A Client talks to any number of registries. It is safe for concurrent use,
 // and must not be changed or copied after its first use.
@@ -42,6 +49,7 @@ type Client struct {
 	once      sync.Once
 	wire      *wire
 	transfers chan struct{}
+	exchanges chan struct{}
 	shared    []remote.Option
 	anonymous func() *Client
 	sessions  slots[http.RoundTripper] // by registry and scopes
@@ -50,13 +58,15 @@ type Client struct {
 
 func (c *Client) init() {
 	c.once.Do(func() {
-		base := c.Transport
-		if base == nil {
-			base = httpx.New(httpx.Options{PlainHTTP: c.PlainHTTP})
+		if c.wire == nil {
+			c.wire = &wire{base: c.Transport, plainHTTP: c.PlainHTTP}
+			if c.Transport == nil {
+				c.wire.base = httpx.New(httpx.Options{PlainHTTP: c.PlainHTTP})
+			}
 		}
-		c.wire = &wire{base: base, plainHTTP: c.PlainHTTP}
-		c.transfers = make(chan struct{}, MaxTransfers)
-		c.anonymous = sync.OnceValue(func() *Client { return &Client{Transport: base, PlainHTTP: c.PlainHTTP} })
+		c.transfers, c.exchanges = make(chan struct{}, MaxTransfers), make(chan struct{}, MaxExchanges)
+		// The wire lies below credentials, so the two can share its pings.
+		c.anonymous = sync.OnceValue(func() *Client { return &Client{Transport: c.wire.base, PlainHTTP: c.PlainHTTP, wire: c.wire} })
 		c.shared = options(c.wire, remote.WithAuthFromKeychain(c.keychain()))
 		// These fail only on options that contradict each other.
 		puller, _ := remote.NewPuller(c.shared...)
@@ -120,9 +130,12 @@ func (c *Client) signIn(ctx context.Context, repo name.Repository, scopes []stri
 	return transport.NewWithContext(ctx, repo.Registry, auth, c.wire, scopes)
 }
 
-// transfer runs work once fewer than MaxTransfers are under way.
-func (c *Client) transfer(ctx context.Context, work func() error) error {
+// transfer runs work, which moves size bytes, once the limit for that size allows.
+func (c *Client) transfer(ctx context.Context, size int64, work func() error) error {
 	c.init()
+	if size <= smallBlob {
+		return holding(ctx, c.exchanges, work)
+	}
 	return holding(ctx, c.transfers, work)
 }
 
@@ -142,6 +155,12 @@ type slots[T any] struct{ byKey sync.Map }
 type slot[T any] struct {
 	turn  chan struct{}
 	value T
+}
+
+// used reports whether anyone has asked for the key.
+func (s *slots[T]) used(key string) bool {
+	_, found := s.byKey.Load(key)
+	return found
 }
 
 func (s *slots[T]) with(ctx context.Context, key string, work func(*T) error) error {

@@ -166,7 +166,7 @@ func (c *Client) Complete(ctx context.Context, reference string) (bool, error) {
 
 func (c *Client) checkManifest(ctx context.Context, ref name.Digest, nesting int) error {
 	var got *remote.Descriptor
-	err := c.transfer(ctx, func() (err error) {
+	err := c.transfer(ctx, 0, func() (err error) {
 		got, err = c.get(ctx, ref, transport.PullScope)
 		return err
 	})
@@ -184,7 +184,7 @@ func (c *Client) checkManifest(ctx context.Context, ref name.Digest, nesting int
 	}
 	for _, blob := range blobs {
 		group.Go(func() error {
-			return c.transfer(ctx, func() error { return c.checkBlob(ctx, ref.Context(), blob.Digest) })
+			return c.transfer(ctx, 0, func() error { return c.checkBlob(ctx, ref.Context(), blob.Digest) })
 		})
 	}
 	return group.Wait()

@@ -131,6 +131,22 @@ func TestPushThenTag(t *testing.T) {
 	}
 }
 
+func TestPushAsMovesTheTagAndKeepsWhatIsThere(t *testing.T) {
+	r, ctx := start(t, sandbox.Settings{}), t.Context()
+	for _, image := range []v1.Image{ok(random.Image(1<<10, 2))(t), ok(random.Image(1<<20, 1))(t)} {
+		must(t, r.client.PushAs(ctx, repo+":beside", image))
+		wantDigest(t, r.client, repo+":beside", ok(image.Digest())(t).String())
+		pulled := ok(r.client.Image(ctx, repo+":beside"))(t)
+		must(t, validate.Image(pulled))
+
+		r.ClearJournal()
+		must(t, r.client.PushAs(ctx, repo+":beside", pulled))
+		if got := r.Writes(); !slices.Equal(got, []string{"registry " + repo + ": put tag beside"}) {
+			t.Errorf("writing it again wrote %v", got)
+		}
+	}
+}
+
 func TestLoopbackRegistryNeedsNoSettings(t *testing.T) {
 	r := start(t, sandbox.Settings{})
 	local := r.Registry.Host + "/acme/tern"

@@ -60,18 +60,26 @@ func (c *Client) Push(ctx context.Context, repository string, artifact Artifact)
 	return failure("pushing to", repository, c.push(ctx, repo, artifact))
 }
 
+// PushAs is [Client.Push] under a tag, for what is no version of anything, such
+// as signatures. Like [Client.Tag] it writes whatever the tag is now.
+func (c *Client) PushAs(ctx context.Context, reference string, artifact Artifact) error {
+	ref, err := c.Reference(reference)
+	if err != nil {
+		return err
+	}
+	if err = c.pushParts(ctx, ref.Context(), artifact); err == nil {
+		err = c.put(ctx, ref, artifact)
+	}
+	return failure("writing", reference, err)
+}
+
 func (c *Client) push(ctx context.Context, repo name.Repository, artifact Artifact) error {
 	digest, err := artifact.Digest()
 	if err != nil {
 		return err
 	}
-	parts, err := partsOf(artifact)
-	if err != nil {
-		return err
-	}
 	ref := repo.Digest(digest.String())
 	var have string
-	// A failed part does not cancel the others: the next try keeps what they store.
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		if have, err = c.resolve(ctx, ref, transport.PushScope); refusedHead(err) {
@@ -79,13 +87,24 @@ func (c *Client) push(ctx context.Context, repo name.Repository, artifact Artifa
 		}
 		return err
 	})
-	for _, part := range parts {
-		group.Go(func() error { return c.pushPart(ctx, repo, part) })
-	}
+	group.Go(func() error { return c.pushParts(ctx, repo, artifact) })
 	if err := group.Wait(); err != nil || have != "" {
 		return err
 	}
 	return c.put(ctx, ref, artifact)
+}
+
+func (c *Client) pushParts(ctx context.Context, repo name.Repository, artifact Artifact) error {
+	parts, err := partsOf(artifact)
+	if err != nil {
+		return err
+	}
+	// A failed part does not cancel the others: the next try keeps what they store.
+	var group errgroup.Group
+	for _, part := range parts {
+		group.Go(func() error { return c.pushPart(ctx, repo, part) })
+	}
+	return group.Wait()
 }
 
 // partsOf returns the manifests of an index, or the layers and configuration of an image.
@@ -123,7 +142,17 @@ func (c *Client) pushBlob(ctx context.Context, repo name.Repository, layer v1.La
 	if err != nil {
 		return err
 	}
-	return c.homes.with(ctx, repo.RegistryStr()+"@"+digest.String(), func(home *name.Repository) error {
+	size, err := layer.Size()
+	if err != nil {
+		return err
+	}
+	key := repo.RegistryStr() + "@" + digest.String()
+	// Every image has the base's layers, and mostly has had them since an earlier
+	// release. Finding that out needs no turn. A failure shows again below.
+	if c.homes.used(key) && c.transfer(ctx, 0, func() error { return c.checkBlob(ctx, repo, digest) }) == nil {
+		return nil
+	}
+	return c.homes.with(ctx, key, func(home *name.Repository) error {
 		source := *home
 		if pulled, ok := layer.(*remote.MountableLayer); ok {
 			layer = pulled.Layer
@@ -143,7 +172,7 @@ func (c *Client) pushBlob(ctx context.Context, repo name.Repository, layer v1.La
 		if err != nil {
 			return err
 		}
-		err = c.transfer(ctx, func() error {
+		err = c.transfer(ctx, size, func() error {
 			return remote.WriteLayer(repo, layer, options(session, remote.WithContext(ctx))...)
 		})
 		if err == nil {

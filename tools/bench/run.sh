@@ -1,0 +1,21 @@
+#!/bin/bash
+# run.sh [-cases warm,heavy] [-repeats N] [-requests DIR] measures Slipway beside
+# GoReleaser, cosign and Helm, and prints Markdown. See docs/performance.md.
+set -euo pipefail
+shopt -s inherit_errexit
+here=$(cd "$(dirname "$0")" && pwd)
+. "$here/../testbed/lib.sh"
+
+# Only the sandbox has no route out, and a loopback interface that carries nothing else.
+export SLIPWAY_TESTBED_MODE=sandbox
+"$TESTBED/install.sh"
+goreleaser=$(conda_install goreleaser goreleaser=2.11.2)
+
+bin=$(mktemp -d)
+trap 'rm -rf "$bin"' EXIT
+export CGO_ENABLED=0
+go -C "$here/../.." build -trimpath -ldflags='-s -w' -o "$bin/" ./releaser/cmd/slipway ./releaser/internal/sandbox/serve
+go -C "$here" test -trimpath -tags bench -c -o "$bin/bench"
+ln -s "$goreleaser/bin/goreleaser" "$bin/"
+
+PATH=$bin:$PATH "$TESTBED/run.sh" bench -test.run '^TestBench$' "$@"
