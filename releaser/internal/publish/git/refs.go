@@ -50,8 +50,13 @@ func (r Refs) Names(prefix string) []string {
 
 // ListRefs reads the remote's refs in one exchange. A pattern is a full name, or
 // a prefix followed by "*"; with none, every ref is listed. An empty repository
-// has no refs, and one that cannot be read is an error.
+// has no refs, and one that cannot be read is an error. Over HTTP the server
+// sends only the refs that are asked for.
 func (s *Scratch) ListRefs(ctx context.Context, remote Remote, patterns ...string) (Refs, error) {
+	refs, listed, err := s.listers.list(ctx, s.history, remote, patterns)
+	if listed || err != nil {
+		return refs, err
+	}
 	return listRefs(ctx, s.history, remote, patterns...)
 }
 

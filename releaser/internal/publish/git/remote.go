@@ -40,8 +40,16 @@ func (r Remote) GoString() string { return fmt.Sprintf("git.Remote{URL: %q}", r.
 // remoteName stands for the URL in git's arguments, which other users can read.
 const remoteName = "slipway-remote"
 
-func (r Remote) sendsToken() bool {
-	return r.Token != "" && (strings.HasPrefix(r.URL, "https://") || strings.HasPrefix(r.URL, "http://"))
+func (r Remote) overHTTP() bool {
+	return strings.HasPrefix(r.URL, "https://") || strings.HasPrefix(r.URL, "http://")
+}
+
+func (r Remote) sendsToken() bool { return r.Token != "" && r.overHTTP() }
+
+func (r Remote) stall() time.Duration { return cmp.Or(r.Stall, DefaultStall) }
+
+func (r Remote) stalled(command string) error {
+	return retry.Transient(fmt.Errorf("git %s %s: no progress for %s", command, r, r.stall()))
 }
 
 func (r Remote) basicAuth() string {
@@ -87,7 +95,7 @@ func said(err error) string {
 
 // run runs a network command, and stops it when it has been silent for too long.
 func (r Remote) run(ctx context.Context, git runner, args ...string) (string, error) {
-	stall := cmp.Or(r.Stall, DefaultStall)
+	stall := r.stall()
 	watched, stop := context.WithCancel(ctx)
 	defer stop()
 	watchdog := time.AfterFunc(stall, stop)
@@ -102,7 +110,7 @@ func (r Remote) run(ctx context.Context, git runner, args ...string) (string, er
 	case err == nil || ctx.Err() != nil || cmd.Process == nil && watched.Err() == nil:
 		return stdout.String(), failure(ctx, args[0], err, "")
 	case watched.Err() != nil:
-		return "", retry.Transient(fmt.Errorf("git %s %s: no progress for %s", args[0], r, stall))
+		return "", r.stalled(args[0])
 	default:
 		return stdout.String(), &transferError{r.diagnose(args[0], cmp.Or(messages, err.Error())), messages}
 	}

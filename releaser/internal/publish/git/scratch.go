@@ -20,6 +20,7 @@ type Scratch struct {
 	history  runner
 	pool     runner
 	objects  *objectReader // of the pool
+	listers  listers
 
 	fetching sync.Mutex // one fetch of history at a time
 
@@ -63,6 +64,7 @@ func NewScratch(env []string, checkout *Checkout) (*Scratch, error) {
 // Close removes the Scratch.
 func (s *Scratch) Close() error {
 	s.objects.close()
+	s.listers.close()
 	return os.RemoveAll(s.dir)
 }
 
