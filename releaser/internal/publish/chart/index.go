@@ -36,13 +36,6 @@ type Entry struct {
 	URLs   []string // absolute, or relative to the index
 }
 
-// listing is what is read of an entry.
-type listing struct {
-	Version string
-	Digest  string
-	URLs    []string
-}
-
 // ParseIndex reads an index in YAML or JSON. Data that is absent or blank is an empty
 // index; anything else that is not an index is an error. Name is for messages.
 func ParseIndex(name string, data []byte) (*Index, error) {
@@ -122,36 +115,42 @@ func (x *Index) broken(cause string) error {
 	return fault.Invalid("%s is not a Helm index: %s\nRestore the file from its history, or rebuild it with `helm repo index`.", x.name, cause)
 }
 
-// listings returns a chart's entries, and what each says.
-func (x *Index) listings(name string) ([]*yaml.Node, []listing) {
-	list := field(x.entries, name)
-	if list == nil {
-		return nil, nil
+// listings returns a chart's entries.
+func (x *Index) listings(name string) []*yaml.Node {
+	if list := field(x.entries, name); list != nil {
+		return list.Content
 	}
-	read := make([]listing, len(list.Content))
-	for i, node := range list.Content {
-		// Field by field, so that a malformed entry still claims its version.
-		for name, into := range map[string]any{"version": &read[i].Version, "digest": &read[i].Digest, "urls": &read[i].URLs} {
-			if value := field(node, name); value != nil {
-				_ = value.Decode(into)
-			}
-		}
+	return nil
+}
+
+// entryField decodes one field of an entry, so that a malformed entry still claims its version.
+func entryField[T any](entry *yaml.Node, name string) (value T) {
+	if node := field(entry, name); node != nil {
+		_ = node.Decode(&value)
 	}
-	return list.Content, read
+	return value
+}
+
+// versionOf spares the decoder in the usual case. A release asks it of every entry many times.
+func versionOf(entry *yaml.Node) string {
+	if node := field(entry, "version"); node != nil && node.Kind == yaml.ScalarNode && node.Tag == "!!str" {
+		return node.Value
+	}
+	return entryField[string](entry, "version")
 }
 
 // Lookup finds one version of a chart. Like Helm, it takes v1.2.3 for 1.2.3 if the
 // index does not list the very spelling.
 func (x *Index) Lookup(name, version string) (Entry, bool) {
-	_, read := x.listings(name)
-	i := slices.IndexFunc(read, func(l listing) bool { return l.Version == version })
+	nodes := x.listings(name)
+	i := slices.IndexFunc(nodes, func(entry *yaml.Node) bool { return versionOf(entry) == version })
 	if i < 0 {
-		i = slices.IndexFunc(read, func(l listing) bool { return sameVersion(l.Version, version) })
+		i = slices.IndexFunc(nodes, func(entry *yaml.Node) bool { return sameVersion(versionOf(entry), version) })
 	}
 	if i < 0 {
 		return Entry{}, false
 	}
-	return Entry{Digest: bareDigest(read[i].Digest), URLs: read[i].URLs}, true
+	return Entry{Digest: bareDigest(entryField[string](nodes[i], "digest")), URLs: entryField[[]string](nodes[i], "urls")}, true
 }
 
 // Add lists a chart, and reports whether that changed the index. It refuses a version
@@ -175,8 +174,8 @@ func (x *Index) Add(metadata json.RawMessage, url, digest string, created time.T
 	if err != nil {
 		return false, err
 	}
-	nodes, read := x.listings(meta.Name)
-	at := slices.IndexFunc(read, func(l listing) bool { return isLower(l.Version, meta.Version) })
+	nodes := x.listings(meta.Name)
+	at := slices.IndexFunc(nodes, func(other *yaml.Node) bool { return isLower(versionOf(other), meta.Version) })
 	if at < 0 {
 		at = len(nodes)
 	}
@@ -198,13 +197,8 @@ func (x *Index) conflict(meta *helm.Metadata, have, want string) error {
 
 // Remove drops one version of a chart, and reports whether it was listed.
 func (x *Index) Remove(name, version string) bool {
-	nodes, read := x.listings(name)
-	var kept []*yaml.Node
-	for i, node := range nodes {
-		if !sameVersion(read[i].Version, version) {
-			kept = append(kept, node)
-		}
-	}
+	nodes := x.listings(name)
+	kept := slices.DeleteFunc(slices.Clone(nodes), func(entry *yaml.Node) bool { return sameVersion(versionOf(entry), version) })
 	if len(kept) == len(nodes) {
 		return false
 	}
