@@ -158,10 +158,9 @@ func (d *downloader) index(ctx context.Context, address *url.URL) (*Index, error
 // downloadable lists the versions of a chart that have a URL.
 func (x *Index) downloadable(name string) []string {
 	var versions []string
-	_, read := x.listings(name)
-	for _, l := range read {
-		if len(l.URLs) > 0 {
-			versions = append(versions, l.Version)
+	for _, entry := range x.listings(name) {
+		if len(entryField[[]string](entry, "urls")) > 0 {
+			versions = append(versions, versionOf(entry))
 		}
 	}
 	return versions
