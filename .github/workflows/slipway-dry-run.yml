@@ -47,8 +47,8 @@ jobs:
       contents: read
     outputs:
       matrix: ${{ steps.matrix.outputs.matrix }}
-      tag: ${{ fromJSON(steps.matrix.outputs.matrix || '{}').tag }}
-      commit: ${{ fromJSON(steps.matrix.outputs.matrix || '{}').commit }}
+      tag: ${{ steps.matrix.outputs.tag }}
+      commit: ${{ steps.matrix.outputs.commit }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -62,9 +62,7 @@ jobs:
         id: matrix
         env:
           GITHUB_TOKEN: ${{ github.token }}
-        run: |
-          matrix=$(slipway matrix --dry-run)
-          echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
+        run: slipway matrix --dry-run
 
   shard:
     name: shard (${{ matrix.shard }})

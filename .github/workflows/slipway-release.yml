@@ -108,8 +108,8 @@ jobs:
       contents: read
     outputs:
       matrix: ${{ steps.matrix.outputs.matrix }}
-      tag: ${{ fromJSON(steps.matrix.outputs.matrix || '{}').tag }}
-      commit: ${{ fromJSON(steps.matrix.outputs.matrix || '{}').commit }}
+      tag: ${{ steps.matrix.outputs.tag }}
+      commit: ${{ steps.matrix.outputs.commit }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -133,9 +133,7 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
           INPUT_TAG: ${{ inputs.tag || needs.tag.outputs.tag || steps.next.outputs.tag }}
           INPUT_DRY_RUN: ${{ inputs.dry-run == true }}
-        run: |
-          matrix=$(slipway matrix --dry-run="$INPUT_DRY_RUN" -- "$INPUT_TAG")
-          echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
+        run: slipway matrix --dry-run="$INPUT_DRY_RUN" -- "$INPUT_TAG"
 
   shard:
     name: shard (${{ matrix.shard }})

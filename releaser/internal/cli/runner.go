@@ -55,7 +55,7 @@ func (a *app) appendToRunner(variable, text string) error {
 }
 
 // annotation returns the command that shows text as an error or a warning, at
-// the first file and line that it names.
+// the file and line that it names.
 func (a *app) annotation(level, text string) string {
 	text = inert(a.env.secrets.Redact(text))
 	properties := "title=Slipway"
@@ -72,15 +72,20 @@ func escapeData(text string) string {
 var place = regexp.MustCompile(`([^\s:"'()]+):([1-9]\d*)[:)]`)
 
 // placeIn finds FILE:LINE as Slipway and Go write it. Only the workspace can
-// tell that from a host and its port.
+// tell that from a host and its port. A message leads from a key of the
+// configuration to the cause, so a second file wins over the first.
 func placeIn(workspace, text string) (file, line string) {
 	for _, match := range place.FindAllStringSubmatch(text, -1) {
-		file := path.Clean(match[1])
-		if info, err := os.Stat(filepath.Join(workspace, file)); filepath.IsLocal(file) && err == nil && info.Mode().IsRegular() {
-			return file, match[2]
+		name := path.Clean(match[1])
+		if info, err := os.Stat(filepath.Join(workspace, name)); !filepath.IsLocal(name) || err != nil || !info.Mode().IsRegular() || name == file {
+			continue
 		}
+		if file != "" {
+			return name, match[2]
+		}
+		file, line = name, match[2]
 	}
-	return "", ""
+	return file, line
 }
 
 func cut(text string, limit int) string {

@@ -71,9 +71,9 @@ func TestAnnotationsFindTheirPlace(t *testing.T) {
 	a, _, _ := inStep(t)
 	for text, want := range map[string]string{
 		"check: v1.0.0:slipway.yaml:7: images: no\nFix it.":   ",file=slipway.yaml,line=7::check: v1.0.0:slipway.yaml:7: images: no%0AFix it.",
-		"./a,b%.go:3:9: undefined":                            ",file=a%2Cb%25.go,line=3::./a,b%25.go:3:9: undefined",
+		"slipway.yaml:1: ./a,b%.go:3:9: undefined":            ",file=a%2Cb%25.go,line=3::slipway.yaml:1: ./a,b%25.go:3:9: undefined",
 		"registry.example:5000: refused, see slipway.yaml:2:": ",file=slipway.yaml,line=2::registry.example:5000: refused, see slipway.yaml:2:",
-		"gone.yaml:1: no":                                     "::gone.yaml:1: no",
+		"gone.yaml:1: no": "::gone.yaml:1: no",
 	} {
 		if got := a.annotation("error", text); got != "::error title=Slipway"+want+"\n" {
 			t.Errorf("%q gives %q", text, got)
