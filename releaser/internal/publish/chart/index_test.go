@@ -213,6 +213,23 @@ func FuzzIndex(f *testing.F) {
 	})
 }
 
+func TestLongListsAreWrittenAsTheyWere(t *testing.T) {
+	const entry = "  - annotations:\n      changes: |\n        - one\n\n          two\n    keywords: [a, b]\n    urls:\n    - app.tgz\n    version: 1.%d.0\n"
+	for title, extra := range map[string]string{"plain": "", "with a comment": "  # the old ones\n", "with a scalar": "  - stray\n"} {
+		text := "apiVersion: v1\nentries:\n"
+		for _, name := range []string{"app", "other"} {
+			text += "  " + name + ":\n" + fmt.Sprintf(entry+entry, 5, 4) + extra + fmt.Sprintf(entry+entry+entry, 3, 2, 1)
+		}
+		text += "generated: \"2024-01-02T03:04:05Z\"\n"
+		x := parseIndex(t, text)
+		for range 2 {
+			if got := string(encode(t, x)); got != text {
+				t.Errorf("%s: got\n%s\nwant\n%s", title, got, text)
+			}
+		}
+	}
+}
+
 func BenchmarkAddToIndexOf3000(b *testing.B) {
 	text := []byte("apiVersion: v1\nentries:\n  app:\n")
 	for i := range 3000 {

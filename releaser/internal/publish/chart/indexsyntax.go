@@ -3,6 +3,7 @@ package chart
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -22,13 +23,68 @@ func (x *Index) Encode() ([]byte, error) {
 		err := json.Indent(&out, appendJSON(nil, x.root), "", "  ")
 		return append(out.Bytes(), '\n'), err
 	}
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent() // as Helm writes it
-	if err := cmp.Or(encoder.Encode(x.root), encoder.Close()); err != nil {
+	if err := x.writeYAML(&out); err != nil {
 		return nil, fmt.Errorf("writing %s: %w", x.name, err)
 	}
 	return out.Bytes(), nil
+}
+
+// writeYAML encodes the inner entries of plain lists one by one, and splices them
+// in. An encoder holds on to all that it has written, at many times its size.
+func (x *Index) writeYAML(out *bytes.Buffer) error {
+	root, entries := *x.root, *x.entries
+	root.Content, entries.Content = slices.Clone(root.Content), slices.Clone(entries.Content)
+	inner := map[string][]*yaml.Node{} // by the line that stands in for them
+	if at := fieldIndex(&root, "entries"); at >= 0 && (root.Style|entries.Style)&yaml.FlowStyle == 0 {
+		root.Content[at+1] = &entries
+		for i, list := range entries.Content {
+			if n := len(list.Content); n > 2 && list.Kind == yaml.SequenceNode && list.Style == 0 && !hasComment(list) {
+				gap := &yaml.Node{Kind: yaml.ScalarNode, Value: "gap" + rand.Text()}
+				inner["- "+gap.Value+"\n"] = list.Content[1 : n-1]
+				entries.Content[i] = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{list.Content[0], gap, list.Content[n-1]}}
+			}
+		}
+	}
+	frame, err := encodeAsHelm(&root)
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(frame) {
+		text := strings.TrimLeft(line, " ")
+		if inner[text] == nil {
+			out.WriteString(line)
+		}
+		for _, entry := range inner[text] {
+			if err := writeItem(out, line[:len(line)-len(text)], entry); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func writeItem(out *bytes.Buffer, indent string, item *yaml.Node) error {
+	text, err := encodeAsHelm(&yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{item}})
+	for line := range strings.Lines(text) {
+		if line != "\n" {
+			out.WriteString(indent)
+		}
+		out.WriteString(line)
+	}
+	return err
+}
+
+func encodeAsHelm(node *yaml.Node) (string, error) {
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	err := cmp.Or(encoder.Encode(node), encoder.Close())
+	return out.String(), err
+}
+
+func hasComment(node *yaml.Node) bool {
+	return node.HeadComment+node.LineComment+node.FootComment != "" || slices.ContainsFunc(node.Content, hasComment)
 }
 
 func (x *Index) parse(data []byte) (*yaml.Node, error) {
