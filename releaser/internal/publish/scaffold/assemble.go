@@ -23,6 +23,7 @@ type assembly struct {
 	// inputs and inputFiles are what the Dockerfile expects in its context, if a binary is among that.
 	inputs     []config.ImageBinary
 	inputFiles []config.File
+	missing    []string // what it expects there, and git lacks
 
 	packages, folders   []string // that RUN installs and makes
 	entrypoint, command []string
@@ -32,7 +33,7 @@ type assembly struct {
 var (
 	bareBase     = regexp.MustCompile(`^scratch$|(distroless|chainguard)/(static|base)(-debian\d+)?([:@]|$)`)
 	generalBase  = regexp.MustCompile(`(^|/)(alpine|busybox|debian|ubuntu)([:@]|$)`)
-	inBuiltin    = regexp.MustCompile(`/etc/(ssl|pki|passwd|group|nsswitch)|ca-certificates|^/tmp/?$`)
+	inBuiltin    = regexp.MustCompile(`/etc/(ssl|pki|nsswitch)|/(passwd|group)$|ca-certificates|^/tmp/?$`)
 	housekeeping = regexp.MustCompile(`^(add(user|group)|(user|group)add|update-ca-certificates|chmod|chown|rm|set|true)$`)
 	numericUser  = regexp.MustCompile(`^\d+(:\d+)?$`)
 )
@@ -44,6 +45,7 @@ func (s *survey) assemble(d *dockerfile) *assembly {
 	} else if strings.Contains(d.base, "distroless") {
 		a.image.Workdir = "/home/nonroot"
 	}
+	a.timeZones = bareBase.MatchString(d.base) && d.base != "scratch"
 	if !bareBase.MatchString(d.base) && !generalBase.MatchString(d.base) {
 		a.cannot("it starts from %s", strings.ReplaceAll(d.base, unknown, "..."))
 	}
@@ -78,7 +80,11 @@ func (a *assembly) apply(next step) {
 			a.copy(source, operands[len(operands)-1], flags["from"] != "", len(operands) > 2)
 		}
 	case "RUN":
-		for _, command := range commands(next.text) {
+		all := commands(next.text)
+		if len(operands) > 0 && strings.HasPrefix(next.text, `["`) {
+			all = [][]string{operands}
+		}
+		for _, command := range all {
 			a.run(command)
 		}
 	case "WORKDIR":
@@ -143,6 +149,9 @@ func (a *assembly) copy(source, to string, fromStage, several bool) {
 		a.image.Files = append(a.image.Files, config.File{Src: config.Template(inTree), Dst: config.Template(destination)})
 		a.inputFiles = append(a.inputFiles, config.File{Src: config.Template(inTree)})
 	default:
+		if !fromStage && inTree != "." && !strings.Contains(source, "://") {
+			a.missing = append(a.missing, strings.ReplaceAll(source, unknown, "..."))
+		}
 		a.cannot("it copies %s, which is neither a Go program nor in git", strings.ReplaceAll(source, unknown, "..."))
 	}
 }

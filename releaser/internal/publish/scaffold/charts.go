@@ -17,10 +17,10 @@ import (
 
 // A foundChart is a chart that can be installed on its own.
 type foundChart struct {
-	dir, name, version string
-	templates          string   // all of them, with the CRDs
-	groups             []string // the API groups of the CRDs that it brings
-	slots              []*slot
+	dir, name, version, appVersion string
+	templates                      string   // all of them, with the CRDs
+	groups                         []string // the API groups of the CRDs that it brings
+	slots                          []*slot
 }
 
 func (c *foundChart) valuesFile() string { return path.Join(c.dir, "values.yaml") }
@@ -44,6 +44,7 @@ func (s *survey) findCharts() (charts []*foundChart) {
 		dirs = append(dirs, dir)
 		var meta struct {
 			Name, Version, Type string
+			AppVersion          string `yaml:"appVersion"`
 			Deprecated          bool
 			Dependencies        []struct{ Repository string }
 		}
@@ -58,29 +59,28 @@ func (s *survey) findCharts() (charts []*foundChart) {
 		if meta.Deprecated {
 			s.notef(file, "is left out, since it is deprecated")
 		} else if meta.Type != "library" {
-			charts = append(charts, s.readChart(dir, meta.Name, meta.Version))
+			charts = append(charts, s.readChart(&foundChart{dir: dir, name: meta.Name, version: meta.Version, appVersion: meta.AppVersion}))
 		}
 	}
 	return slices.DeleteFunc(charts, func(c *foundChart) bool { return slices.Contains(embedded, c.dir) })
 }
 
-func (s *survey) readChart(dir, name, version string) *foundChart {
-	c := &foundChart{dir: dir, name: name, version: version}
+func (s *survey) readChart(c *foundChart) *foundChart {
 	var all strings.Builder
-	for _, file := range slices.Concat(s.tree.below(path.Join(dir, "templates")), s.tree.below(path.Join(dir, "crds"))) {
+	for _, file := range slices.Concat(s.tree.below(path.Join(c.dir, "templates")), s.tree.below(path.Join(c.dir, "crds"))) {
 		text, _ := s.tree.text(file, MaxFileSize) // the chart's own check reports a file that cannot be read
 		if !crdKind.MatchString(text) {
 			all.WriteString(text + "\n")
-		} else if m := crdGroup.FindAllStringSubmatch(text, -1); m != nil {
-			for _, group := range m {
-				c.groups = append(c.groups, group[1])
-			}
+			continue
+		}
+		for _, group := range crdGroup.FindAllStringSubmatch(text, -1) {
+			c.groups = append(c.groups, group[1])
 		}
 	}
 	c.templates = all.String()
 	var values yaml.Node
 	if s.tree.has(c.valuesFile()) && s.readYAML(c.valuesFile(), &values) && len(values.Content) > 0 {
-		c.slots = findSlots("", values.Content[0])
+		c.slots = slotsOf(values.Content[0])
 	}
 	return c
 }
@@ -165,15 +165,19 @@ func (s *survey) packageName(c *foundChart, charts int) string {
 
 func (s *survey) setValues(c *foundChart, pkg *config.Package) {
 	pkg.Values = map[string]config.Scalar{}
+	matched := false
 	for _, slot := range c.slots {
-		if !slices.ContainsFunc(s.draft.Images, func(m config.Image) bool { return m.Name == slot.image }) {
+		i := slices.IndexFunc(s.draft.Images, func(m config.Image) bool { return m.Name == slot.image })
+		if i < 0 {
 			continue
 		}
-		if pinned := slot.fill(pkg.Values, c.templates); !pinned {
-			s.notef(c.valuesFile(), "%s has no key that can take a digest, so the chart names image %s by its tag alone", slot.path, slot.image)
+		// Most charts fall back on appVersion for the tag.
+		matched, pkg.AppVersion = true, cmp.Or(pkg.AppVersion, s.draft.Images[i].Tag)
+		if pinned := slot.fill(pkg.Values, cmp.Or(s.draft.Images[i].Tag, tagTemplate), c.templates); !pinned {
+			s.notef(c.valuesFile(), "has no place for a digest under %s, so the chart names image %s by its tag alone", slot.path, slot.image)
 		}
 	}
-	if len(pkg.Values) == 0 {
+	if !matched {
 		if len(c.slots) > 0 {
 			s.notef(c.valuesFile(), "names no image of this release; if it should, set the package's values")
 		}

@@ -166,6 +166,7 @@ type releasedImage struct {
 	program          *program
 	repositories     []string
 	platforms        []config.Platform
+	bareTag          bool // it is tagged 1.2.3 for v1.2.3
 }
 
 func (r *releaser) convertImages() {
@@ -215,7 +216,7 @@ func (r *releaser) convertDocker(at string, docker releaserDocker) {
 		r.skipf(at, "there is no Dockerfile at %s", file)
 		return
 	}
-	r.skipf(list+"[] (tags)", "an image is tagged with the git tag, and with latest, the channel, X and X.Y; see its tag and floating")
+	r.skipf(list+"[] (tags)", "besides its version an image gets latest, the channel, X and X.Y, and no tag for each platform; see floating")
 	i := slices.IndexFunc(r.released, func(image releasedImage) bool { return image.dockerfile == file })
 	if i < 0 {
 		i, r.released = len(r.released), append(r.released, releasedImage{file: r.file, dockerfile: file})
@@ -223,15 +224,19 @@ func (r *releaser) convertDocker(at string, docker releaserDocker) {
 	r.extend(at, &r.released[i], slices.Concat(docker.ImageTemplates, docker.Images), docker.Platforms)
 }
 
-var tagPart = regexp.MustCompile(`:[^/]*$`)
+var (
+	tagPart     = regexp.MustCompile(`:[^/]*$`)
+	versionPart = regexp.MustCompile(`\.(Major|Minor|Patch)\b`)
+)
 
 func (r *releaser) extend(at string, image *releasedImage, references, platforms []string) {
 	for _, reference := range references {
-		text, err := r.translate(reference, target{})
-		if err != nil { // the tag may be all that is at fault
-			text, err = r.translate(tagPart.ReplaceAllString(reference, ""), target{})
+		text, err := r.translate(versionPart.ReplaceAllString(reference, ".Commit"), target{}) // any text will do in a floating tag
+		if err != nil {
+			text, _ = r.translate(tagPart.ReplaceAllString(reference, ""), target{}) // the tag may be all that is at fault
 		}
-		if repository := qualify(tagPart.ReplaceAllString(text, "")); err != nil {
+		image.bareTag = image.bareTag || strings.Contains(text, ":"+versionMark)
+		if repository := qualify(tagPart.ReplaceAllString(text, "")); err != nil && text == "" {
 			r.skipf(at, "the image %s: %v", reference, err)
 		} else if repository != "" && !slices.Contains(image.repositories, repository) {
 			image.repositories = append(image.repositories, repository)

@@ -163,6 +163,7 @@ func (r *releaser) convertFlags(at string, b releaserBuild, p *program) {
 			delete(p.binary.Env, name)
 		}
 	}
+	p.cgo = p.binary.Env["CGO_ENABLED"] == "1"
 }
 
 // linkerWord is one word of -ldflags, in which a template's action may hold spaces and quotes.

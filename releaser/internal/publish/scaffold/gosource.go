@@ -150,6 +150,8 @@ func stringVariables(spec *ast.ValueSpec) (found []variable) {
 			if value.Kind == token.STRING {
 				found = append(found, variable{name.Name, strings.Trim(value.Value, "\"`")})
 			}
+		case *ast.SelectorExpr:
+			found = append(found, variable{name: name.Name})
 		case *ast.Ident: // a constant, as in: var version = undefined
 			if value.Name != "true" && value.Name != "false" {
 				found = append(found, variable{name: name.Name})

@@ -18,6 +18,8 @@ type candidate struct {
 	comment  string
 	// wanted says that it needs no chart to vouch for it.
 	wanted bool
+	// bareTag says that its tags have been 1.2.3 for v1.2.3.
+	bareTag bool
 	// accept is called if the image goes into the configuration.
 	accept func()
 }
@@ -25,6 +27,7 @@ type candidate struct {
 var (
 	sideVariant   = regexp.MustCompile(`(?i)(^|[._-])(dev|devel|local|debug|test|tests|testing|e2e|ci|build|builder|base|lint|tools?|docs?|windows|tracing|dockerignore|j2|in|tm?pl|md)$`)
 	genericFolder = regexp.MustCompile(`^(\.|build|docker|deploy|deployments?|images?|packag(e|ing)|containers?|cmd|src|release|goreleaser)$`)
+	registryName  = regexp.MustCompile(`^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$`)
 	koFile        = regexp.MustCompile(`^\.ko\.ya?ml$`)
 )
 
@@ -64,7 +67,7 @@ func (s *survey) planImages(dockerfiles []*dockerfile, charts []*foundChart) {
 	for _, r := range s.released {
 		if r.program != nil {
 			c := s.fromProgram(r.file, r.program)
-			c.wanted, c.Repositories, c.Platforms = true, r.repositories, r.platforms
+			c.carryOn(r)
 			add(c)
 		}
 	}
@@ -82,6 +85,10 @@ func (s *survey) planImages(dockerfiles []*dockerfile, charts []*foundChart) {
 	}
 }
 
+func (c *candidate) carryOn(r releasedImage) {
+	c.wanted, c.Repositories, c.Platforms, c.bareTag = true, r.repositories, r.platforms, r.bareTag
+}
+
 func (c *candidate) duplicates(other *candidate) bool {
 	return c.Name == other.Name || len(c.programs) > 0 && len(other.programs) > 0 && c.programs[0] == other.programs[0]
 }
@@ -95,10 +102,16 @@ func (s *survey) settle(c *candidate) {
 	}
 	if len(c.Repositories) == 0 {
 		name := c.Name
-		if !strings.Contains(squash(name), squash(s.draft.Project)) {
+		if name == s.draft.Project && registryName.MatchString(s.repositoryName) {
+			name = strings.ToLower(s.repositoryName)
+		} else if !strings.Contains(squash(name), squash(s.draft.Project)) {
 			name = s.draft.Project + "-" + name
 		}
-		c.Repositories = []string{s.registry() + "/" + label(name)}
+		c.Repositories = []string{s.registry() + "/" + name}
+	}
+	// With several channels, only the whole tag keeps their images apart.
+	if channels := s.loaded().Channels; c.bareTag && len(channels) == 1 && channels[0].Tag == "v{semver}" {
+		c.Tag = versionTemplate
 	}
 	if slices.Equal(c.Platforms, []config.Platform{"linux/amd64", "linux/arm64"}) {
 		c.Platforms = nil
@@ -139,7 +152,7 @@ func (s *survey) fromDockerfile(d *dockerfile) *candidate {
 	}
 	c.Name = s.imageName(d, c.programs)
 	if i := slices.IndexFunc(s.released, func(r releasedImage) bool { return r.dockerfile == d.file }); i >= 0 {
-		c.wanted, c.Repositories, c.Platforms = true, s.released[i].repositories, s.released[i].platforms
+		c.carryOn(s.released[i])
 	}
 	return c
 }
@@ -147,12 +160,12 @@ func (s *survey) fromDockerfile(d *dockerfile) *candidate {
 func (s *survey) imageName(d *dockerfile, programs []*program) string {
 	folder := path.Base(path.Dir(d.file))
 	switch variant := label(d.variant()); {
-	case len(programs) > 0 && (variant == "" || strings.Contains(variant, "release") || len(programs) == 1) && genericFolder.MatchString(folder):
-		return label(programs[0].binary.Name)
 	case variant != "" && !strings.Contains(variant, "release"):
 		return variant
 	case !genericFolder.MatchString(folder):
 		return cmp.Or(label(folder), s.draft.Project)
+	case folder != "." && len(programs) > 0:
+		return label(programs[0].binary.Name)
 	}
 	return s.draft.Project
 }
@@ -165,13 +178,12 @@ func (a *assembly) adopt() {
 	}
 	if a.timeZones {
 		for _, p := range a.programs {
-			p.binary.Tags = append(p.binary.Tags, "timetzdata")
+			p.addTag("timetzdata")
 		}
-	} else if strings.Contains(a.from.base, "distroless") || strings.Contains(a.from.base, "chainguard") {
-		lacks = append(lacks, "time zones (the build tag timetzdata brings them)")
 	}
 	if len(lacks) > 0 {
-		a.notef(a.from.file, "is restated on the built-in base, which needs no container engine but lacks %s; `slipway init --keep-dockerfiles` builds it as it is", strings.Join(lacks, ", "))
+		a.notef(a.from.file, "is restated on the built-in base, which lacks %s; to have a container engine build it as it is, remove %s and run `slipway init --keep-dockerfiles`",
+			strings.Join(lacks, ", "), a.ConfigFile)
 	}
 }
 
@@ -192,6 +204,9 @@ func (a *assembly) asItIs() config.Image {
 }
 
 func (a *assembly) warnOfInputs() {
+	if len(a.missing) > 0 {
+		a.notef(a.from.file, "copies %s, which is not in git; have hooks.before write it, or change the Dockerfile", strings.Join(a.missing, ", "))
+	}
 	for _, input := range a.inputs {
 		if strings.Contains(input.Path, unknown) {
 			a.notef(a.from.file, "copies %s from a path that varies; make it `COPY $TARGETPLATFORM/%[1]s`, and remove the binary's path from the image", input.Name)
@@ -214,12 +229,13 @@ func (s *survey) matchSlots(all []*candidate, charts []*foundChart) {
 				continue
 			}
 			slot.image, best.wanted = best.Name, true
-			// Users pull from where the chart points today, so that comes first.
+			best.bareTag = best.bareTag || isBare(cmp.Or(slot.tag, chart.appVersion))
+			// Users pull from where the chart points today. A slot that cannot be pointed elsewhere has to be served there.
 			if repository := slot.repository(); repository != "" && !slices.Contains(best.Repositories, repository) && (len(best.Repositories) == 0 || !slot.whole()) {
 				best.Repositories = append(best.Repositories, repository)
 			}
 			if !slot.whole() && slot.repository() == "" {
-				s.notef(chart.valuesFile(), "%s does not spell out a registry; check that it names the repository of image %s", slot.path, best.Name)
+				s.notef(chart.valuesFile(), "spells out no registry under %s; check that it names the repository of image %s", slot.path, best.Name)
 			}
 		}
 	}
@@ -230,11 +246,14 @@ func (s *survey) likeness(c *candidate, chart *foundChart, slot *slot) int {
 	named, project := squash(path.Base(slot.name)), squash(s.draft.Project)
 	// A bare name such as "controller" is anybody's, unless the rest of the reference is the project's.
 	ours := !strings.Contains(slot.name, "/") && slot.registry == "" || strings.Contains(squash(slot.name), project) || strings.Contains(squash(slot.registry+slot.name), squash(s.owner))
-	principal := len(c.programs) > 0 && c.programs[0] == s.principal() || path.Dir(c.source) == "." && dockerfileName.MatchString(c.source)
+	principal := len(c.programs) > 0 && c.programs[0] == s.principal() || c.Name == s.draft.Project
+	own := func(name string) bool { return named == project+squash(name) || named == squash(name) && ours }
 	switch {
 	case slices.Contains(c.Repositories, slot.repository()):
+		return 5
+	case own(c.Name):
 		return 4
-	case named == project+squash(c.Name), named == squash(c.Name) && ours:
+	case len(c.programs) > 0 && own(c.programs[0].binary.Name):
 		return 3
 	case named == project && (principal || serverName.MatchString(c.Name)):
 		return 2

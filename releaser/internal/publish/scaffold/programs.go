@@ -153,6 +153,12 @@ func (p *program) uses(importPath string) bool {
 	return slices.ContainsFunc(p.linked, func(pkg *goPackage) bool { return slices.Contains(pkg.imports, importPath) })
 }
 
+func (p *program) addTag(tag string) {
+	if !slices.Contains(p.binary.Tags, tag) {
+		p.binary.Tags = append(p.binary.Tags, tag)
+	}
+}
+
 // obstacle says why a plain `go build` of the commit would not give a working program, or is "".
 func (p *program) obstacle() string {
 	if p.cgo || p.uses("C") || p.uses("github.com/mattn/go-sqlite3") {
@@ -193,7 +199,7 @@ var (
 func (s *survey) planDownloads() {
 	for _, p := range s.programs {
 		tool := toolName.MatchString(p.binary.Name) || p.dir == "cli"
-		if !p.shipped() || p.contained && !tool || !commandFolder.MatchString(p.dir) && p.dir != p.module {
+		if !p.shipped() || p.contained && !tool || !commandFolder.MatchString(p.dir) && (p.dir != p.module || s.tree.has("go.mod")) {
 			continue
 		}
 		if obstacle := p.obstacle(); obstacle != "" {

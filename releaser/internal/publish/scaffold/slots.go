@@ -1,7 +1,9 @@
 package scaffold
 
 import (
+	"cmp"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,18 +18,35 @@ type slot struct {
 	path                       string
 	nameKey, tagKey, digestKey string
 	// name is the repository as the chart has it, below registry if that is a value of its own.
-	name, registry string
-	split          bool // there is a value for the registry
-	tagged         bool // the name's value holds the tag too
+	name, registry, tag string
+	split               bool // there is a value for the registry
+	tagged              bool // the name's value holds the tag too
 	// image is the release's image that belongs here, or "".
 	image string
 }
 
 var (
-	imageKey      = regexp.MustCompile(`(?i)image$`)
-	imageText     = regexp.MustCompile(`^((?:[a-zA-Z0-9.-]+(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*)(:[\w.-]+)?(@sha256:\w+)?$`)
-	keySeparators = regexp.MustCompile(`[.\[\\]`)
+	imageKey       = regexp.MustCompile(`(?i)image$`)
+	imageText      = regexp.MustCompile(`^((?:[a-zA-Z0-9.-]+(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*)(:[\w.-]+)?(@sha256:\w+)?$`)
+	dockerHubAlias = regexp.MustCompile(`^(index|registry-1)\.docker\.io/`)
+	keySeparators  = regexp.MustCompile(`[.\[\\]`)
 )
+
+// slotsOf returns the slots of a chart's values. One that names no registry gets that of the whole chart.
+func slotsOf(values *yaml.Node) []*slot {
+	slots := findSlots("", values)
+	if values.Kind != yaml.MappingNode {
+		return slots
+	}
+	_, registry := mapping{"", values}.scalar("defaultRegistry", "imageRegistry", "registry")
+	_, namespace := mapping{"", values}.scalar("imageNamespace")
+	for _, s := range slots {
+		if registry != "" && s.registry == "" && !hasHost(s.name) {
+			s.registry, s.split = path.Join(registry, namespace), true
+		}
+	}
+	return slots
+}
 
 // findSlots walks values.yaml. It does not follow aliases, which take the value of their anchor.
 func findSlots(at string, node *yaml.Node) (slots []*slot) {
@@ -66,7 +85,7 @@ func (m mapping) path(key string) string {
 }
 
 // scalar returns the path and the text of the first of keys that holds a single value.
-func (m mapping) scalar(keys ...string) (path, text string) {
+func (m mapping) scalar(keys ...string) (at, text string) {
 	for _, key := range keys {
 		for pair := range slices.Chunk(m.node.Content, 2) {
 			if pair[0].Value == key && pair[1].Kind == yaml.ScalarNode {
@@ -101,7 +120,8 @@ func (m mapping) slotOf(key string, tagKeys, digestKeys []string) *slot {
 		return nil
 	}
 	found := &slot{path: m.at, nameKey: nameKey, name: parts[1], tagged: parts[2]+parts[3] != ""}
-	found.tagKey, _ = m.scalar(tagKeys...)
+	found.tagKey, found.tag = m.scalar(tagKeys...)
+	found.tag = cmp.Or(strings.TrimPrefix(parts[2], ":"), found.tag)
 	found.digestKey, _ = m.scalar(digestKeys...)
 	registryKey, registry := m.scalar("registry")
 	found.registry, found.split = registry, registryKey != "" || !strings.Contains(found.name, "/") && key == "name"
@@ -128,7 +148,7 @@ func hasHost(repository string) bool {
 func qualify(repository string) string {
 	switch {
 	case hasHost(repository):
-		return repository
+		return dockerHubAlias.ReplaceAllString(repository, "docker.io/")
 	case strings.Contains(repository, "/"):
 		return "docker.io/" + repository
 	}
@@ -136,13 +156,17 @@ func qualify(repository string) string {
 }
 
 // fill adds the values that point the slot at its image, and reports whether they pin its digest.
-func (s *slot) fill(values map[string]config.Scalar, templates string) (pinned bool) {
+func (s *slot) fill(values map[string]config.Scalar, tag config.Template, templates string) (pinned bool) {
 	set := func(key string, text config.Template) { values[key] = config.Scalar{Text: text} }
 	call := func(function string) config.Template {
 		return config.Template(fmt.Sprintf("{{ %s %q }}", function, s.image))
 	}
 	if s.tagged && s.whole() {
 		set(s.nameKey, call("image"))
+		return true
+	}
+	if s.tagged { // below a registry of its own, which stays
+		set(s.nameKey, config.Template(s.name)+":"+call("imageTag"))
 		return true
 	}
 	if s.whole() {
@@ -152,13 +176,13 @@ func (s *slot) fill(values map[string]config.Scalar, templates string) (pinned b
 	case s.digestKey != "":
 		set(s.digestKey, call("imageDigest"))
 		if s.tagKey != "" {
-			set(s.tagKey, tagTemplate)
+			set(s.tagKey, tag)
 		}
 		return true
 	case s.tagKey == "":
 		return false
 	case s.tagServesElsewhere(templates):
-		set(s.tagKey, tagTemplate)
+		set(s.tagKey, tag)
 		return false
 	}
 	set(s.tagKey, call("imageTag"))

@@ -16,6 +16,9 @@ const (
 	dateTemplate    config.Template = "{{ .Date }}"
 )
 
+// prometheusVersion is where exporters keep their version. Their build tool sets it unasked.
+const prometheusVersion = "github.com/prometheus/common/version"
+
 var (
 	versionName    = regexp.MustCompile(`^(app|git|build|release|binary|cli)?(version|tag)(number|string)?$`)
 	commitName     = regexp.MustCompile(`^((git|build|vcs|source)?(commit|revision)(sha|hash|id)?|(git|build)(sha1?|hash|rev)|vcsref|sha1)$`)
@@ -23,6 +26,11 @@ var (
 	versionPackage = regexp.MustCompile(`^(main|version|versions|versioninfo|build|buildinfo|meta)$`)
 	bareVersion    = regexp.MustCompile(`^\d+\.\d+\.\d+`)
 )
+
+// isBare reports whether text is a real version with no v before it.
+func isBare(text string) bool {
+	return bareVersion.MatchString(text) && !strings.HasPrefix(text, "0.0.0")
+}
 
 // meaning returns what a variable of this name holds, or "" if the name does not tell.
 func (s *survey) meaning(name string) config.Template {
@@ -41,22 +49,25 @@ func (s *survey) meaning(name string) config.Template {
 	return ""
 }
 
-// stamp gives a program the variables that the recipes set. Where they set none
-// for the version, the commit or the date, it looks for one in the source.
+// stamp adds to GoReleaser's stamps the variables that the recipes set. Where there is
+// still none for the version, the commit or the date, it looks for one in the source.
 func (s *survey) stamp(p *program) {
 	stamps := map[string]config.Template{}
 	covered := map[config.Template]bool{}
+	for name, value := range p.binary.Stamp {
+		stamps[name], covered[s.meaning(name[strings.LastIndex(name, ".")+1:])] = value, true
+	}
 	add := func(pkg string, v variable) {
 		value := s.meaning(v.name)
 		covered[value] = true
-		if value == tagTemplate && bareVersion.MatchString(v.initial) && !strings.HasPrefix(v.initial, "0.0.0") {
+		if value == tagTemplate && isBare(v.initial) {
 			value = versionTemplate // the program may parse it
 		}
 		stamps[pkg+"."+v.name] = value
 	}
 	for _, set := range s.symbols {
 		switch pkg, v, found := s.resolve(p, set); {
-		case !found:
+		case !found || stamps[pkg+"."+v.name] != "":
 		case s.meaning(v.name) == "":
 			s.notef(set.file, "sets %s.%s, which is no version, commit or date; add it under stamp if a release needs it", pkg, v.name)
 		default:
@@ -73,6 +84,9 @@ func (s *survey) stamp(p *program) {
 				add(pkg.linkerName(), v)
 			}
 		}
+	}
+	if p.uses(prometheusVersion) && !covered[tagTemplate] {
+		stamps[prometheusVersion+".Version"], stamps[prometheusVersion+".Revision"] = versionTemplate, commitTemplate
 	}
 	p.binary.Stamp = stamps
 }

@@ -138,9 +138,7 @@ func (s *survey) hasBinary(name string) bool {
 func (s *survey) addBinaries(c *config.Config, names []string) {
 	for _, p := range s.programs {
 		if slices.Contains(names, p.binary.Name) && !s.hasBinary(p.binary.Name) {
-			if !p.described {
-				s.stamp(p)
-			}
+			s.stamp(p)
 			c.Binaries = append(c.Binaries, p.binary)
 		}
 	}

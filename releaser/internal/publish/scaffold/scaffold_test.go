@@ -1,0 +1,263 @@
+package scaffold
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/git/gittest"
+	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/publish/workflow"
+	"github.com/slipway/slipway/releaser/internal/sample"
+	"github.com/slipway/slipway/releaser/internal/textfile"
+	"github.com/slipway/slipway/releaser/version"
+)
+
+var update = flag.Bool("update", false, "rewrite what the repositories in testdata are expected to give")
+
+func request(repo *gittest.Repo) Request {
+	return Request{Checkout: repo.Open(), Repository: "Acme/tern", ConfigFile: config.FileName, Version: "v1.0.0", Env: repo.Env}
+}
+
+func prepare(t *testing.T, req Request) *Plan {
+	t.Helper()
+	plan, err := Prepare(t.Context(), req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
+}
+
+func repoWith(t *testing.T, files map[string]string) *gittest.Repo {
+	repo := gittest.New(t)
+	repo.Commit("Start", files)
+	return repo
+}
+
+// report returns the configuration without its fixed lines, and what the user is told about it.
+func report(plan *Plan) string {
+	_, text, _ := strings.Cut(plan.Files[0].Content, "github: Acme/tern\n\n")
+	text += "\n"
+	for _, key := range plan.NotConverted {
+		text += fmt.Sprintf("not converted: %s: %s\n", key.Key, key.Reason)
+	}
+	for _, note := range plan.Notes {
+		if note.File != config.DefaultSigners {
+			text += "note: " + strings.TrimSpace(note.File+" "+note.Text) + "\n"
+		}
+	}
+	return text
+}
+
+// passesCheck makes the checks of `slipway check`.
+func passesCheck(t *testing.T, plan *Plan, repo *gittest.Repo) {
+	t.Helper()
+	vars := release.Vars(plan.Config, version.Tag{Name: "v9.0.0", Channel: plan.Config.Channels[0].Name, Version: version.MustParse("9.0.0")}, strings.Repeat("a", 40), time.Now())
+	if _, err := release.CheckSource(t.Context(), plan.Config, vars, repo.Dir, os.Environ(), t.Logf); err != nil {
+		t.Errorf("the configuration does not pass its check: %v", err)
+	}
+}
+
+// Each archive is a repository. Its file TAGS lists its tags, and its last file, WANT, is the report.
+func TestRepositories(t *testing.T) {
+	names, err := filepath.Glob("testdata/*.txtar")
+	if err != nil || len(names) == 0 {
+		t.Fatal("no repositories", err)
+	}
+	for _, name := range names {
+		t.Run(filepath.Base(name), func(t *testing.T) {
+			t.Parallel()
+			archive, err := txtar.ParseFile(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			want := &archive.Files[len(archive.Files)-1]
+			files := map[string]string{}
+			for _, file := range archive.Files[:len(archive.Files)-1] {
+				files[file.Name] = string(file.Data)
+			}
+			repo := repoWith(t, files)
+			for tag := range strings.FieldsSeq(files["TAGS"]) {
+				repo.Git("tag", tag)
+			}
+			plan := prepare(t, request(repo))
+			passesCheck(t, plan, repo)
+			if *update {
+				want.Data = []byte(report(plan))
+				if err := os.WriteFile(name, txtar.Format(archive), 0o644); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if diff := cmp.Diff(string(want.Data), report(plan)); diff != "" {
+				t.Errorf("-want +got:\n%s", diff)
+			}
+
+			for name, text := range files {
+				if !strings.HasSuffix(name, "go.mod") && !strings.Contains(name, "templates/") {
+					files[name] = textfile.BOM + strings.ReplaceAll(text, "\n", "\r\n")
+				}
+			}
+			repo.Write(files)
+			if diff := cmp.Diff(string(want.Data), report(prepare(t, request(repo)))); diff != "" {
+				t.Errorf("saved on Windows, -want +got:\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestFindsWhatTheSampleConfigures(t *testing.T) {
+	files := sample.Project()
+	written, err := config.Parse(config.FileName, []byte(files[config.FileName]), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	delete(files, config.FileName)
+	repo := repoWith(t, files)
+	plan := prepare(t, request(repo))
+	passesCheck(t, plan, repo)
+	outline := func(c *config.Config) (lines []string) {
+		for _, b := range c.Binaries {
+			lines = append(lines, fmt.Sprint(b.Name, b.Main, b.Stamp))
+		}
+		for _, m := range c.Images {
+			lines = append(lines, fmt.Sprint(m.Name, m.Binaries))
+		}
+		slices.Sort(lines)
+		for _, p := range c.Charts.Packages {
+			lines = append(lines, fmt.Sprint(p.Name, p.Path, p.Optional, p.Values))
+		}
+		return append(lines, c.Notes.File, fmt.Sprint(c.Downloads[0].Binaries))
+	}
+	if diff := cmp.Diff(outline(written), outline(plan.Config)); diff != "" {
+		t.Errorf("-written +found:\n%s", diff)
+	}
+}
+
+func oneProgram() map[string]string {
+	return map[string]string{"go.mod": "module example.com/tern\n", "main.go": "package main\n\nfunc main() {}\n"}
+}
+
+func TestNothingIsOverwritten(t *testing.T) {
+	files := oneProgram()
+	own := map[string]string{
+		config.FileName: "project: gull\ntags: {signers: KEYS}\n", "KEYS": "mine\n", workflow.DryRunFile: "mine\n",
+		strings.TrimSuffix(workflow.FeedFile, ".yml") + ".yaml": "mine\n",
+	}
+	repo := repoWith(t, files)
+	repo.Write(own)
+	if err := prepare(t, request(repo)).Write(); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range own {
+		if got, _ := os.ReadFile(filepath.Join(repo.Dir, name)); string(got) != want {
+			t.Errorf("%s now holds %q", name, got)
+		}
+	}
+	for name, want := range map[string]bool{workflow.ReleaseFile: true, workflow.FeedFile: false, config.DefaultSigners: false} {
+		if _, err := os.Stat(filepath.Join(repo.Dir, name)); (err == nil) != want {
+			t.Errorf("%s: want written: %v, got %v", name, want, err)
+		}
+	}
+}
+
+func TestWritesAllOrNothing(t *testing.T) {
+	for name, obstruct := range map[string]func(repo *gittest.Repo, outside string) error{
+		"a file appears": func(repo *gittest.Repo, _ string) error {
+			repo.Write(map[string]string{workflow.ReleaseFile: "mine"})
+			return nil
+		},
+		"a link leads out": func(repo *gittest.Repo, outside string) error {
+			return os.Symlink(outside, filepath.Join(repo.Dir, ".github"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			repo, outside := repoWith(t, oneProgram()), t.TempDir()
+			plan := prepare(t, request(repo))
+			if err := obstruct(repo, outside); err != nil {
+				t.Fatal(err)
+			}
+			before := repo.Git("status", "--porcelain", "--untracked-files=all")
+			if err := plan.Write(); fault.ExitStatus(err) != fault.ExitInvalid {
+				t.Errorf("got %v, want a refusal to write", err)
+			}
+			leaked, _ := os.ReadDir(outside)
+			if after := repo.Git("status", "--porcelain", "--untracked-files=all"); after != before || len(leaked) > 0 {
+				t.Errorf("left behind:\n%s\n%v", after, leaked)
+			}
+		})
+	}
+}
+
+func TestKeepDockerfiles(t *testing.T) {
+	files := oneProgram()
+	files["Dockerfile"] = "FROM golang AS b\nRUN go build -o /tern .\nFROM scratch\nCOPY --from=b /tern /\nENTRYPOINT [\"/tern\"]\n"
+	req := request(repoWith(t, files))
+	for keep, want := range map[bool]string{true: "Dockerfile", false: ""} {
+		req.KeepDockerfiles = keep
+		if cfg := prepare(t, req).Config; len(cfg.Images) != 1 || cfg.Images[0].Dockerfile != want || len(cfg.Downloads) > 0 {
+			t.Errorf("with KeepDockerfiles %v: %+v, %+v", keep, cfg.Images, cfg.Downloads)
+		}
+	}
+}
+
+func TestCarriesOnTheHelmRepository(t *testing.T) {
+	repo := repoWith(t, map[string]string{"chart/Chart.yaml": "apiVersion: v2\nname: tern\nversion: 0.1.0\n"})
+	repo.Git("switch", "--quiet", "--orphan", "gh-pages")
+	repo.Commit("Publish", map[string]string{"index.yaml": "apiVersion: v1\n", "CNAME": "charts.example.org\n"})
+	repo.Git("switch", "--quiet", "main")
+	if index := prepare(t, request(repo)).Config.Charts.Index; index.Path != "." || index.URL != "https://charts.example.org" {
+		t.Errorf("got %+v", index)
+	}
+}
+
+func TestSigners(t *testing.T) {
+	signer := gittest.SSHSigner(t)
+	public := signer.Entry[strings.Index(signer.Entry, "ssh-ed25519"):]
+	repo := repoWith(t, oneProgram())
+	keys := t.TempDir()
+	gittest.At(t, keys).Write(map[string]string{"id": signer.Private, "id.pub": public, "lone": signer.Private, "wrong.pub": signer.Private})
+	repo.Git("config", "gpg.format", "ssh")
+	repo.Git("config", "user.email", "test@example.org")
+	for key, listed := range map[string]bool{
+		"key::" + strings.TrimSpace(public): true, filepath.Join(keys, "id"): true, filepath.Join(keys, "id.pub"): true,
+		filepath.Join(keys, "lone"): false, filepath.Join(keys, "wrong.pub"): false, "": false,
+	} {
+		repo.Git("config", "user.signingKey", key)
+		plan := prepare(t, request(repo))
+		want := signersHeader
+		if listed {
+			want += `test@example.org namespaces="git" ` + strings.TrimSpace(public) + "\n"
+		}
+		noted := slices.ContainsFunc(plan.Notes, func(n Note) bool { return n.File == config.DefaultSigners })
+		if got := plan.Files[1]; got.Path != config.DefaultSigners || got.Content != want || noted == listed {
+			t.Errorf("with the key %q: %+v, %v", key, got, plan.Notes)
+		}
+	}
+}
+
+// Whatever the files hold, init gives a configuration that loads.
+func FuzzFiles(f *testing.F) {
+	f.Add("FROM\nCOPY\nCOPY --from\nRUN\nENV\nCMD []\nENTRYPOINT [\nRUN <<EOF", "A = $(A)$(A)$(A)$(A)$(A)$(A)$(A)$(A)\nb:\n\tgo build -o $(A) -o", "builds: [{binary: '{{', targets: [_], ldflags: -X}]", "image: &a {repository: a/tern, tag: *a}")
+	f.Add("FROM scratch\nCOPY tern /\nENV A={{.B}}\nEXPOSE x\nCMD /tern {{", "go build \"", "archives: [{name_template: '{{ .Os | title }} x', files: [[], '', ../a]}]\nkos: [{}]", "- image: tern")
+	f.Fuzz(func(t *testing.T, dockerfile, makefile, goreleaser, values string) {
+		files := oneProgram()
+		files["Dockerfile"], files["Makefile"], files[".goreleaser.yaml"], files["chart/values.yaml"] = dockerfile, makefile, goreleaser, values
+		files["chart/Chart.yaml"] = "apiVersion: v2\nname: tern\nversion: 0.1.0\n"
+		repo := gittest.New(t)
+		repo.Write(files)
+		plan := prepare(t, request(repo))
+		if _, err := config.Parse(config.FileName, []byte(plan.Files[0].Content), ""); err != nil {
+			t.Error(err)
+		}
+	})
+}
