@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -29,15 +30,12 @@ type sketch struct {
 
 func parseOutline(text string) (*outline, error) {
 	o := &outline{text: text}
-	var document yaml.Node
-	// YAML allows a tab inside brackets, as JSON does, but not before them.
-	decoder := yaml.NewDecoder(strings.NewReader(strings.Trim(text, "\t")))
-	err := decoder.Decode(&document)
+	document, err := parseYAML(text)
 	if errors.Is(err, io.EOF) {
 		return o, nil
 	}
-	if err == nil && !errors.Is(decoder.Decode(new(yaml.Node)), io.EOF) {
-		err = errors.New("more follows the list of operations")
+	if err != nil && strings.HasPrefix(strings.TrimSpace(text), "[") {
+		document, err = parseYAML(jsonAsYAML(text))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the patch is not YAML or JSON: %s\nAn action stands for one value, or a part of a string; the text around it must be complete without it.",
@@ -60,6 +58,27 @@ func parseOutline(text string) (*outline, error) {
 		o.operations = append(o.operations, s)
 	}
 	return o, nil
+}
+
+func parseYAML(text string) (document yaml.Node, err error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	if err = decoder.Decode(&document); err == nil && !errors.Is(decoder.Decode(new(yaml.Node)), io.EOF) {
+		err = errors.New("more follows the list of operations")
+	}
+	return document, err
+}
+
+var jsonEscapes = regexp.MustCompile(`\\u[dD][89abAB]..\\u....|\\.`)
+
+// jsonAsYAML rewrites what JSON allows and the YAML parser does not: tabs around the list, \/, and surrogate pairs.
+func jsonAsYAML(text string) string {
+	return jsonEscapes.ReplaceAllStringFunc(strings.TrimSpace(text), func(escape string) string {
+		var character string
+		if (escape == `\/` || len(escape) > len(`\u0000`)) && json.Unmarshal([]byte(`"`+escape+`"`), &character) == nil {
+			return character
+		}
+		return escape
+	})
 }
 
 func parseSketch(node *yaml.Node) (s sketch, err error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -117,13 +118,18 @@ func checkType(steps []step, value any) error {
 	}
 	text, err := json.Marshal(value)
 	if err == nil {
-		err = kjson.Unmarshal(text, new(corev1.Pod))
+		err = kjson.Unmarshal(spoilExponents(text), new(corev1.Pod))
 	}
 	if err != nil {
 		return fmt.Errorf("the value does not fit a pod: %s\nPut quotes around an action for a string; for a number, use none, and int.", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return nil
 }
+
+// spoilExponents makes a quantity such as 1e-2000000000 invalid, since parsing it takes hours. A string stays a string.
+func spoilExponents(text []byte) []byte { return hugeExponent.ReplaceAll(text, []byte("${0}x")) }
+
+var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{4,}`)
 
 // checkPod finds the other ways in which a patch commonly makes the API server refuse a pod.
 func checkPod(before, after Object) error {
