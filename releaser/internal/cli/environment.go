@@ -9,9 +9,16 @@ import (
 	"sync"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/internal/secret"
 	"github.com/slipway/slipway/releaser/internal/textfile"
+)
+
+// The runner sets these in a job that may ask for an OIDC token.
+const (
+	oidcURLVariable   = "ACTIONS_ID_TOKEN_REQUEST_URL"
+	oidcTokenVariable = "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
 )
 
 // An environment is the process's variables, with the credentials set aside.
@@ -28,17 +35,22 @@ type environment struct {
 func takeEnvironment() *environment {
 	e := &environment{values: map[string]string{}, keys: map[string]crypto.Signer{}}
 	credentials := []string{"GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "COSIGN_PRIVATE_KEY", "COSIGN_PASSWORD",
-		"SLIPWAY_WEBSITE_TOKEN", "SLIPWAY_TAG_KEY", "SLIPWAY_TAG_KEY_PASSWORD", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_RUNTIME_TOKEN"}
+		"SLIPWAY_TAG_KEY", "SLIPWAY_TAG_KEY_PASSWORD", oidcTokenVariable, oidcURLVariable, "ACTIONS_RUNTIME_TOKEN",
+		config.WebsiteTokenVariable, config.WebsiteAppKeyVariable, config.SMTPPasswordVariable}
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
 		e.values[name] = value
-		if strings.Contains(value, "SIGSTORE PRIVATE KEY-----") || strings.Contains(value, "COSIGN PRIVATE KEY-----") {
+		if strings.HasPrefix(name, config.WebhookVariablePrefix) || strings.Contains(value, "SIGSTORE PRIVATE KEY-----") || strings.Contains(value, "COSIGN PRIVATE KEY-----") {
 			credentials = append(credentials, name)
 		}
 	}
 	for _, name := range credentials {
 		e.secrets.Add(e.values[name])
 		_ = os.Unsetenv(name) // fails only for a name that cannot be set
+	}
+	// These are no secrets. The login is often the sender's address, and the files would let a child set the step's outputs.
+	for _, name := range []string{config.SMTPUsernameVariable, "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE"} {
+		_ = os.Unsetenv(name)
 	}
 	kept := e.secrets.Scrub(os.Environ())
 	for _, pair := range os.Environ() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/internal/textfile"
@@ -44,6 +45,9 @@ func (a *app) verify(ctx context.Context, tag string, keyFiles []string) error {
 	}
 	if w.PublicKeys, err = readKeyFlags(keyFiles); err != nil {
 		return err
+	}
+	if a.env.token(config.WebsiteAppKeyVariable) == "" { // reading needs no App
+		w.WebsiteApp = nil
 	}
 	done := a.watch(&req)
 	result, err := release.Verify(ctx, w, req)

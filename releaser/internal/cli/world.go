@@ -16,10 +16,14 @@ import (
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/httpx"
 	"github.com/slipway/slipway/releaser/internal/oci"
+	"github.com/slipway/slipway/releaser/internal/publish/announce"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/internal/retry"
+	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
 const gitHubCom = "https://github.com"
@@ -40,9 +44,16 @@ func (a *app) world(p *project) (release.World, error) {
 	}
 	registry := &oci.Client{Transport: transport, Keychain: keychain, PlainHTTP: p.cfg.PlainHTTP}
 	w := release.World{
-		ServerURL: server, Registry: registry, Served: transport, InputRegistry: registry, InputWeb: transport,
-		Key: func(reference string) (crypto.Signer, error) { return a.env.key(p.checkout.Root, reference) },
-		Env: a.env.children(), Now: time.Now, Retry: retry.Default(),
+		ServerURL: server, Registry: registry, Served: transport, Live: transport, InputRegistry: registry, InputWeb: transport,
+		Sigstore: release.Sigstore{Transport: transport, Token: func(ctx context.Context) (string, error) {
+			token, err := sign.ActionsToken(ctx, transport, a.env.get(oidcURLVariable), a.env.token(oidcTokenVariable))
+			a.env.secrets.Add(token)
+			return token, err
+		}},
+		Outlets:    announce.Outlets{Secret: a.env.token, Web: transport, PlainHTTP: p.cfg.PlainHTTP},
+		WebsiteApp: a.websiteApp(p, server, transport),
+		Key:        func(reference string) (crypto.Signer, error) { return a.env.key(p.checkout.Root, reference) },
+		Env:        a.env.children(), Now: time.Now, Retry: retry.Default(),
 		Version: a.version, Builder: "https://slipway.dev/builders/local",
 	}
 	if workflow := a.env.get("GITHUB_WORKFLOW_REF"); workflow != "" {
@@ -51,16 +62,36 @@ func (a *app) world(p *project) (release.World, error) {
 	}
 	var projectErr, websiteErr error
 	w.GitHub, projectErr = a.forge(p, server, token, transport)
-	w.Website, websiteErr = a.forge(p, server, cmp.Or(a.env.token("SLIPWAY_WEBSITE_TOKEN"), token), transport)
+	w.Website, websiteErr = a.forge(p, server, cmp.Or(a.env.token(config.WebsiteTokenVariable), token), transport)
 	return w, cmp.Or(projectErr, websiteErr)
 }
 
-func (a *app) forge(p *project, server, token string, transport http.RoundTripper) (release.Forge, error) {
-	apiURL := a.env.get("GITHUB_API_URL")
-	if apiURL == "" && server != gitHubCom {
-		apiURL = server + "/api/v3"
+// websiteApp is nil if a token is set in place of the App's key, as a maintainer who finishes a release by hand would.
+func (a *app) websiteApp(p *project, server string, transport http.RoundTripper) func(context.Context, github.Grant) (release.Forge, error) {
+	key := a.env.token(config.WebsiteAppKeyVariable)
+	if key == "" && a.env.token(config.WebsiteTokenVariable) != "" {
+		return nil
 	}
-	api, err := github.New(apiURL, token, transport)
+	app := &github.App{APIURL: a.apiURL(server), Transport: transport, Key: []byte(strings.TrimPrefix(key, textfile.BOM)), Now: time.Now}
+	return func(ctx context.Context, grant github.Grant) (release.Forge, error) {
+		token, err := app.Token(ctx, grant)
+		if err != nil {
+			return release.Forge{}, err
+		}
+		a.env.secrets.Add(token)
+		return a.forge(p, server, token, transport)
+	}
+}
+
+func (a *app) apiURL(server string) string {
+	if server == gitHubCom {
+		return a.env.get("GITHUB_API_URL")
+	}
+	return cmp.Or(a.env.get("GITHUB_API_URL"), server+"/api/v3")
+}
+
+func (a *app) forge(p *project, server, token string, transport http.RoundTripper) (release.Forge, error) {
+	api, err := github.New(a.apiURL(server), token, transport)
 	return release.Forge{API: api, Remote: func(repository string) git.Remote {
 		// With no token and no server named, origin is how this person reaches the project: by SSH, say.
 		if origin, ok := p.checkout.Origin(); ok && token == "" && a.env.get("GITHUB_SERVER_URL") == "" && strings.EqualFold(repository, p.checkout.Repository()) {

@@ -98,9 +98,9 @@ func (b bare) contains(commit, ancestor string) bool {
 	return err == nil
 }
 
-// merge adds a merge commit of head to the branch base. It fails if both changed one file.
+// merge adds a merge commit of the ref head to the branch base. It fails if both changed one file.
 func (b bare) merge(base, head, message string) error {
-	base, head = "refs/heads/"+base, "refs/heads/"+head
+	base = "refs/heads/" + base
 	old := b.commit(base)
 	fork, err := b.git("merge-base", base, head)
 	if err != nil {

@@ -61,10 +61,7 @@ func (s *Sandbox) front(route func(*http.Request) call) http.Handler {
 		}
 		defer s.flights.end()
 		c := route(r)
-		var f Fault
-		if entry, interceptor := s.journal.enter(c, r.Method, r.URL.Path); interceptor != nil {
-			f = interceptor(entry)
-		}
+		f := s.admit(c, r.Method, r.URL.Path)
 		w.Header().Set("Date", s.now().UTC().Format(http.TimeFormat))
 		if f.Kind != "" {
 			s.inject(w, r, c, f)
@@ -78,6 +75,14 @@ func (s *Sandbox) front(route func(*http.Request) call) http.Handler {
 		default:
 		}
 	})
+}
+
+// admit enters a call in the journal, and returns what is to go wrong with it.
+func (s *Sandbox) admit(c call, method, path string) Fault {
+	if entry, interceptor := s.journal.enter(c, method, path); interceptor != nil {
+		return interceptor(entry)
+	}
+	return Fault{}
 }
 
 func (s *Sandbox) inject(w http.ResponseWriter, r *http.Request, c call, f Fault) {

@@ -23,22 +23,26 @@ type GitHub struct {
 	env        []string
 	contentURL string // another origin, which serves Pages and assets' bytes
 
-	mu     sync.Mutex
-	repos  map[string]*repo
-	grants map[string]map[string]Access // by token and repository
-	links  map[string]string            // a download's signature, to the digest that it opens
-	lastID int64
+	mu        sync.Mutex
+	repos     map[string]*repo
+	grants    map[string]map[string]Access // by token and repository
+	links     map[string]string            // a download's signature, to the digest that it opens
+	apps      map[string]*installation     // by App
+	appTokens map[string]appToken
+	lastID    int64
 }
 
 type repo struct {
 	bare
-	id       int64
-	name     string
-	releases []*release // oldest first
-	latest   int64      // the release that was made latest, if any
-	frozen   []string   // the tags of immutable releases, deleted ones included
-	pulls    []*PullRequest
-	sites    map[string]*site
+	id         int64
+	name       string
+	releases   []*release // oldest first
+	latest     int64      // the release that was made latest, if any
+	frozen     []string   // the tags of immutable releases, deleted ones included
+	pulls      []*PullRequest
+	sites      map[string]*site
+	parent     *repo // if it is a fork
+	dispatches []Dispatch
 }
 
 // Access is what a token may do in a repository.
@@ -55,6 +59,7 @@ func newGitHub(s *Sandbox, blobs store, dir string, env []string) *GitHub {
 	return &GitHub{
 		sandbox: s, blobs: blobs, dir: dir, env: gitEnv(env), lastID: 1000,
 		repos: map[string]*repo{}, grants: map[string]map[string]Access{}, links: map[string]string{},
+		apps: map[string]*installation{}, appTokens: map[string]appToken{},
 	}
 }
 
@@ -108,10 +113,15 @@ func (g *GitHub) private(r *repo) bool { return matchesAny(g.sandbox.settings.Lo
 
 // A visitor is a request's standing in a repository.
 type visitor struct {
-	repo      *repo // nil if it is missing or hidden
-	access    Access
-	anonymous bool
-	badToken  bool
+	repo        *repo // nil if it is missing or hidden
+	access      Access
+	anonymous   bool
+	badToken    bool
+	permissions map[string]string // of an App's token; nil means all
+}
+
+func (v visitor) mayWrite(permission string) bool {
+	return v.access == WriteAccess && (v.permissions == nil || v.permissions[permission] == "write")
 }
 
 func (g *GitHub) admit(r *http.Request, name string) visitor {
@@ -121,6 +131,9 @@ func (g *GitHub) admit(r *http.Request, name string) visitor {
 	}
 	v := visitor{anonymous: r.Header.Get("Authorization") == ""}
 	v.badToken = !v.anonymous && token != g.sandbox.Token && g.grants[token] == nil
+	if limits, ok := g.appTokens[token]; ok {
+		v.badToken, v.permissions = g.sandbox.now().After(limits.expires), limits.permissions
+	}
 	found := g.find(name)
 	if found == nil || v.badToken {
 		return v

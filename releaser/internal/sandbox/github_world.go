@@ -128,13 +128,7 @@ func (g *GitHub) PullRequests(name string) []PullRequest {
 // MergePullRequest adds a merge commit to the base branch, and keeps the head
 // branch. It fails if both branches changed one file.
 func (g *GitHub) MergePullRequest(name string, number int) error {
-	return g.inOpenPull(name, number, func(p *PullRequest) error {
-		if err := g.find(name).merge(p.Base, p.Head, fmt.Sprintf("Merge pull request #%d", number)); err != nil {
-			return err
-		}
-		p.State = "merged"
-		return nil
-	})
+	return g.inOpenPull(name, number, func(p *PullRequest) error { return g.find(name).mergePull(p) })
 }
 
 // ClosePullRequest closes a pull request without merging it.

@@ -14,6 +14,9 @@ type Service string
 const (
 	ServiceGit      Service = "git"
 	ServiceGitHub   Service = "github"
+	ServiceMail     Service = "mail"
+	ServiceSigstore Service = "sigstore"
+	ServiceWebhook  Service = "webhook"
 	ServicePages    Service = "pages"
 	ServiceRegistry Service = "registry"
 )
@@ -38,6 +41,9 @@ type Request struct {
 	//	registry ghcr.io/acme/tern: put manifest 1
 	//	registry ghcr.io/acme/tern: put tag v1.0.0
 	//	registry ghcr.io/acme/tern: put tag sha256-*.sig 2
+	//	sigstore: log entry
+	//	mail: send
+	//	webhook chat: post
 	//
 	// What is named by a digest is numbered instead, by first appearance in its
 	// repository, and a mount counts as putting the blob. So "blob 3" exists in

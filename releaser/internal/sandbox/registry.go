@@ -17,7 +17,6 @@ type Registry struct {
 
 	sandbox *Sandbox
 	blobs   store
-	carrier *http.Transport
 
 	mu      sync.Mutex
 	repos   map[string]*repository
@@ -33,30 +32,14 @@ type repository struct {
 
 func newRegistry(s *Sandbox, blobs store) *Registry {
 	return &Registry{
-		sandbox: s, blobs: blobs, carrier: &http.Transport{MaxIdleConnsPerHost: 16},
+		sandbox: s, blobs: blobs,
 		repos: map[string]*repository{}, uploads: map[string]*upload{}, tokens: map[string]map[string]Access{},
 	}
 }
 
-// originHeader tells the registry which scheme and host a carried request was meant for.
-const originHeader = "X-Sandbox-Origin"
-
 // Transport returns a transport that carries every request to this registry,
 // whatever its host, and reaches nothing else. Each host has its own repositories.
-func (g *Registry) Transport() http.RoundTripper { return carrier{g} }
-
-type carrier struct{ registry *Registry }
-
-func (c carrier) RoundTrip(r *http.Request) (*http.Response, error) {
-	carried := r.Clone(r.Context())
-	carried.Header.Set(originHeader, r.URL.Scheme+"://"+r.URL.Host)
-	carried.URL.Scheme, carried.URL.Host, carried.Host = "http", c.registry.Host, ""
-	response, err := c.registry.carrier.RoundTrip(carried)
-	if err == nil {
-		response.Request = r
-	}
-	return response, err
-}
+func (g *Registry) Transport() http.RoundTripper { return carrier{g.Host, g.sandbox.carrier} }
 
 // canonical gives Docker Hub one name.
 func canonical(repo string) string {

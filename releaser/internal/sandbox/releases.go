@@ -190,7 +190,7 @@ func (g *GitHub) updateRelease(r *rest) reply {
 		return notFound()
 	case json.Unmarshal(r.body, &in) != nil:
 		return badJSON()
-	case found.Draft && in.Tag == nil:
+	case found.Draft && in.Tag == nil && !g.sandbox.settings.Load().KeepDraftTags:
 		in.Tag = new(found.untagged())
 	}
 	if refusal, ok := g.apply(r.repo, found, in); !ok {

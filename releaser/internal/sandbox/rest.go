@@ -42,18 +42,26 @@ func (g *GitHub) routes() http.Handler {
 		{pattern: "GET /releases/{id}/{rest...}", serve: g.getBelowReleases},
 		{pattern: "GET /pulls", serve: g.listPulls},
 		{pattern: "GET /pulls/{id}", serve: g.getPull},
+		{pattern: "GET /issues/{id}/events", serve: g.listEvents},
 		{"POST /releases", g.createRelease, createReleaseAction, "contents"},
 		{"PATCH /releases/{id}", g.updateRelease, g.updateReleaseAction, "contents"},
 		{"DELETE /releases/{id}", g.deleteRelease, g.deleteReleaseAction, "contents"},
 		{"DELETE /releases/assets/{id}", g.deleteAsset, g.deleteAssetAction, "contents"},
-		{"POST /pulls", g.createPull, createPullAction, "pull_requests"},
-		{"PATCH /pulls/{id}", g.closePull, closePullAction, "pull_requests"},
+		{"POST /dispatches", g.dispatch, named("dispatch"), "contents"},
+		{"POST /merge-upstream", g.mergeUpstream, named("merge upstream"), "contents"},
+		{"PUT /pulls/{id}/merge", g.putMerge, pullAction("merge"), "contents"},
+		// The right that these need depends on where the branch is.
+		{"POST /pulls", g.createPull, createPullAction, ""},
+		{"PATCH /pulls/{id}", g.closePull, pullAction("close"), ""},
 	} {
 		method, path, _ := strings.Cut(e.pattern, " ")
 		mux.Handle(method+" /api/v3/repos/{owner}/{repo}"+path, g.sandbox.front(g.restRoute(e)))
 	}
 	mux.Handle("GET /api/v3/repositories/{repoID}/{rest...}", g.byRepoID(mux))
 	mux.Handle("POST /api/uploads/repos/{owner}/{repo}/releases/{id}/assets", g.sandbox.front(g.uploadRoute))
+	mux.Handle("POST /api/graphql", g.sandbox.front(g.graphQLRoute))
+	mux.Handle("GET /api/v3/repos/{owner}/{repo}/installation", g.appRoute("find installation", findInstallation))
+	mux.Handle("POST /api/v3/app/installations/{id}/access_tokens", g.appRoute("create token", g.createAppToken))
 	mux.Handle("/api/", g.sandbox.front(unknownRoute))
 
 	site := http.NewServeMux()
@@ -62,6 +70,8 @@ func (g *GitHub) routes() http.Handler {
 	mux.Handle("/", site)
 	return mux
 }
+
+func named(action string) func(*rest) string { return func(*rest) string { return action } }
 
 // byRepoID serves the form of path that Link headers use.
 func (g *GitHub) byRepoID(mux http.Handler) http.HandlerFunc {
@@ -130,23 +140,30 @@ func (g *GitHub) answer(r *rest, e endpoint) reply {
 		return problem(http.StatusUnauthorized, "Bad credentials")
 	case r.repo == nil:
 		return notFound()
-	case e.permission != "" && r.anonymous:
-		return problem(http.StatusUnauthorized, "Requires authentication")
-	case e.permission != "" && r.access < WriteAccess:
-		denied := problem(http.StatusForbidden, "Resource not accessible by integration")
-		denied.header = http.Header{"X-Accepted-Github-Permissions": {e.permission + "=write"}}
-		return denied
+	case e.permission != "" && !r.mayWrite(e.permission):
+		return r.denied(e.permission)
 	}
 	return e.serve(r)
 }
 
+func (v visitor) denied(permission string) reply {
+	if v.anonymous {
+		return problem(http.StatusUnauthorized, "Requires authentication")
+	}
+	denied := problem(http.StatusForbidden, "Resource not accessible by integration")
+	denied.header = http.Header{"X-Accepted-Github-Permissions": {permission + "=write"}}
+	return denied
+}
+
 type repoJSON struct {
-	ID            int64           `json:"id"`
-	FullName      string          `json:"full_name"`
-	Private       bool            `json:"private"`
-	DefaultBranch string          `json:"default_branch"`
-	HTMLURL       string          `json:"html_url"`
-	Permissions   map[string]bool `json:"permissions,omitempty"`
+	ID             int64           `json:"id"`
+	FullName       string          `json:"full_name"`
+	Private        bool            `json:"private"`
+	DefaultBranch  string          `json:"default_branch"`
+	HTMLURL        string          `json:"html_url"`
+	Permissions    map[string]bool `json:"permissions,omitempty"`
+	Parent         *repoJSON       `json:"parent,omitempty"`
+	AllowAutoMerge *bool           `json:"allow_auto_merge,omitempty"`
 }
 
 func (g *GitHub) renderRepo(r *repo) repoJSON {
@@ -157,6 +174,10 @@ func (g *GitHub) getRepo(r *rest) reply {
 	body := g.renderRepo(r.repo)
 	if !r.anonymous {
 		body.Permissions = map[string]bool{"admin": false, "pull": true, "push": r.access == WriteAccess}
+		body.AllowAutoMerge = new(!g.sandbox.settings.Load().NoAutoMerge)
+	}
+	if r.repo.parent != nil {
+		body.Parent = new(g.renderRepo(r.repo.parent))
 	}
 	return reply{status: http.StatusOK, body: body}
 }

@@ -1,6 +1,6 @@
 // Package sandbox stands in for the services that a release writes to: GitHub
-// (REST, git over HTTP, Pages) and OCI registries. Dry runs, the demo and the
-// tests all use it, through the same clients as a real release.
+// (REST, git over HTTP, Pages), OCI registries, Sigstore, mail and webhooks. Dry
+// runs, the demo and the tests all use it, through the same clients as a real release.
 //
 // The stand-ins hold state and copy the awkward habits of the real services.
 // They listen on loopback only, make no request of their own, and keep every
@@ -56,8 +56,14 @@ type Settings struct {
 	NoAssetDigests bool
 	// ImmutableReleases freezes the assets and the tag of what is published from now on.
 	ImmutableReleases bool
+	// KeepDraftTags lets a draft that is edited without its tag keep it, as GitHub mostly does.
+	KeepDraftTags bool
 	// NoPullRequests refuses new pull requests, as a new repository does to a workflow.
 	NoPullRequests bool
+	// RequiredChecks keeps the API from merging a pull request, so that it can be set to auto-merge.
+	RequiredChecks bool
+	// NoAutoMerge is a repository's default: auto-merge is not allowed.
+	NoAutoMerge bool
 
 	// RegistryAuth makes registries use the token flow and demand the Token as
 	// the password for a push. Private and HideMissing turn it on too.
@@ -81,14 +87,18 @@ type Sandbox struct {
 	Token    string
 	GitHub   *GitHub
 	Registry *Registry
+	Sigstore *Sigstore
+	Inbox    *Inbox
 
-	now       func() time.Time
-	settings  atomic.Pointer[Settings]
-	journal   journal
-	flights   flights
-	servers   []*http.Server
-	closing   chan struct{}
-	closeOnce sync.Once
+	hookSecret string
+	carrier    *http.Transport
+	now        func() time.Time
+	settings   atomic.Pointer[Settings]
+	journal    journal
+	flights    flights
+	servers    []*http.Server
+	closing    chan struct{}
+	closeOnce  sync.Once
 }
 
 // Start starts the stand-ins on free loopback ports.
@@ -103,7 +113,8 @@ func Start(o Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the sandbox: %w", err)
 	}
-	s := &Sandbox{Token: cmp.Or(o.Token, "sandbox-"+rand.Text()), now: o.Now, closing: make(chan struct{})}
+	s := &Sandbox{Token: cmp.Or(o.Token, "sandbox-"+rand.Text()), now: o.Now, closing: make(chan struct{}),
+		hookSecret: rand.Text(), carrier: &http.Transport{MaxIdleConnsPerHost: 16}}
 	if s.now == nil {
 		s.now = time.Now
 	}
@@ -112,16 +123,26 @@ func Start(o Options) (*Sandbox, error) {
 	blobs := store(filepath.Join(dir, "blobs"))
 	s.GitHub = newGitHub(s, blobs, filepath.Join(dir, "git"), o.Env)
 	s.Registry = newRegistry(s, blobs)
-	if err := s.listen(); err != nil {
+	if s.Sigstore, err = newSigstore(s); err == nil {
+		s.Inbox, err = newInbox(s)
+	}
+	if err == nil {
+		err = s.listen()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("starting the sandbox: %w", err)
 	}
 	return s, nil
 }
 
 func (s *Sandbox) listen() error {
-	handlers := []http.Handler{s.GitHub.routes(), s.GitHub.contentRoutes(), s.front(s.Registry.route)}
+	others := http.NewServeMux()
+	s.Sigstore.routes(others)
+	others.Handle("POST /hooks/{name}/{secret}", s.front(s.Inbox.hookRoute))
+	handlers := []http.Handler{s.GitHub.routes(), s.GitHub.contentRoutes(), s.front(s.Registry.route), others}
+	const mailPorts = 2
 	var listeners []net.Listener
-	for range handlers {
+	for range len(handlers) + mailPorts {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			for _, open := range listeners {
@@ -135,6 +156,9 @@ func (s *Sandbox) listen() error {
 	s.GitHub.APIURL = s.GitHub.URL + "/api/v3"
 	s.GitHub.contentURL = "http://" + listeners[1].Addr().String()
 	s.Registry.Host = listeners[2].Addr().String()
+	s.Sigstore.URL = "http://" + listeners[3].Addr().String()
+	s.Inbox.url = s.Sigstore.URL
+	s.Inbox.serveMail(listeners[4], listeners[5])
 	for i, handler := range handlers {
 		server := &http.Server{Handler: handler}
 		s.servers = append(s.servers, server)
@@ -157,6 +181,7 @@ func (s *Sandbox) Close() error {
 	s.closeOnce.Do(func() {
 		s.flights.ground()
 		close(s.closing)
+		s.Inbox.close()
 		// A client that neither sends nor reads must not hold Close up for ever.
 		cut := time.AfterFunc(10*time.Second, func() {
 			for _, server := range s.servers {
@@ -168,9 +193,29 @@ func (s *Sandbox) Close() error {
 		for _, server := range s.servers {
 			errs = append(errs, server.Close())
 		}
-		s.Registry.carrier.CloseIdleConnections()
+		s.carrier.CloseIdleConnections()
 	})
 	return errors.Join(errs...)
+}
+
+// originHeader tells a server which scheme and host a carried request was meant for.
+const originHeader = "X-Sandbox-Origin"
+
+// A carrier takes every request to one of the sandbox's servers.
+type carrier struct {
+	host string
+	next http.RoundTripper
+}
+
+func (c carrier) RoundTrip(r *http.Request) (*http.Response, error) {
+	carried := r.Clone(r.Context())
+	carried.Header.Set(originHeader, r.URL.Scheme+"://"+r.URL.Host)
+	carried.URL.Scheme, carried.URL.Host, carried.Host = "http", c.host, ""
+	response, err := c.next.RoundTrip(carried)
+	if err == nil {
+		response.Request = r
+	}
+	return response, err
 }
 
 // flights counts the requests being served.

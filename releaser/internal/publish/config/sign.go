@@ -82,7 +82,7 @@ func (c *checker) signing() {
 }
 
 func (c *checker) exampleIdentity() string {
-	return "https://github.com/" + cmp.Or(c.GitHub, "OWNER/NAME") + "/.github/workflows/release.yml@refs/tags/*"
+	return "https://github.com/" + cmp.Or(c.GitHub, "OWNER/NAME") + "/.github/workflows/slipway-release.yml@refs/tags/*"
 }
 
 func (c *checker) trusted(at string, t Trusted) {

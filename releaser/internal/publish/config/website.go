@@ -60,6 +60,14 @@ func (w *Website) Dispatches(channel string) bool {
 	return w != nil && w.Dispatch != nil && (len(w.Dispatch.Channels) == 0 || slices.Contains(w.Dispatch.Channels, channel))
 }
 
+// LiveOn returns the served pages of a channel. W may be nil.
+func (w *Website) LiveOn(channel string) []Live {
+	if w == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(w.Live), func(page Live) bool { return page.Channel != channel })
+}
+
 func (w *Website) fillDefaults(channel string) {
 	for i, edit := range w.Edits {
 		w.Edits[i].Channel, w.Edits[i].Value = cmp.Or(edit.Channel, channel), cmp.Or(edit.Value, "tag")

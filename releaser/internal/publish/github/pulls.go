@@ -18,19 +18,23 @@ const (
 	Closed PullState = "closed"
 )
 
-// A PullRequest asks to merge a branch into another of the same repository.
+// A PullRequest asks to merge a branch into another.
 type PullRequest struct {
 	Number      int
 	State       PullState
 	Title, Body string
-	Head, Base  string
-	URL         string
+	// Head is the branch, written as owner:branch if it is a fork's.
+	Head, Base string
+	URL        string
+	AutoMerge  bool
+
+	nodeID, commit string
 }
 
 // A NewPullRequest is a pull request to be opened.
 type NewPullRequest struct {
 	Title, Body string
-	Head, Base  string
+	Head, Base  string // as in [PullRequest]
 }
 
 func fromPull(p *gh.PullRequest) PullRequest {
@@ -42,25 +46,52 @@ func fromPull(p *gh.PullRequest) PullRequest {
 	if strings.HasPrefix(head, "refs/pull/") {
 		head = p.GetHead().GetLabel() // where Gitea keeps the name of a deleted branch
 	}
+	// Anyone can name a branch of their fork like one of ours.
+	if from := p.GetHead().GetRepo(); from.GetID() != p.GetBase().GetRepo().GetID() {
+		owner, _, _ := strings.Cut(from.GetFullName(), "/")
+		head = strings.ToLower(owner) + ":" + head
+	}
 	return PullRequest{
 		Number: p.GetNumber(), State: state, Title: p.GetTitle(), Body: p.GetBody(),
 		Head: head, Base: p.GetBase().GetRef(), URL: p.GetHTMLURL(),
+		AutoMerge: p.AutoMerge != nil, nodeID: p.GetNodeID(), commit: p.GetHead().GetSHA(),
 	}
 }
 
-// FindPullRequest returns the pull request from a branch of the repository
-// itself, in any state: an open one if there is one, and otherwise the newest.
-func (c *Client) FindPullRequest(ctx context.Context, repo, branch string) (PullRequest, bool, error) {
-	owner, _, _ := strings.Cut(repo, "/")
-	filter := url.Values{"state": {"all"}, "head": {owner + ":" + branch}}
+// Head returns a branch as [PullRequest.Head] spells it. Fork is owner/name, or empty.
+func Head(fork, branch string) string {
+	if owner, _, ok := strings.Cut(fork, "/"); ok {
+		return strings.ToLower(owner) + ":" + branch
+	}
+	return branch
+}
+
+// OpenPullRequests returns all that are open.
+func (c *Client) OpenPullRequests(ctx context.Context, repo string) ([]PullRequest, error) {
+	var open []PullRequest
+	for listed, err := range list[*gh.PullRequest](ctx, c, repo, "listing pull requests", "pulls", url.Values{"state": {"open"}}) {
+		if err != nil {
+			return nil, err
+		}
+		open = append(open, fromPull(listed))
+	}
+	return open, nil
+}
+
+// FindPullRequest returns the pull request from a head, in any state: an open
+// one if there is one, and otherwise the newest.
+func (c *Client) FindPullRequest(ctx context.Context, repo, head string) (PullRequest, bool, error) {
+	filter := url.Values{"state": {"all"}, "head": {head}}
+	if !strings.Contains(head, ":") {
+		filter.Set("head", Head(repo, head))
+	}
 	var newest PullRequest
 	for listed, err := range list[*gh.PullRequest](ctx, c, repo, "listing pull requests", "pulls", filter) {
 		if err != nil {
 			return PullRequest{}, false, err
 		}
-		// Gitea ignores the filter, and anyone can name a branch of their fork alike.
 		switch p := fromPull(listed); {
-		case p.Head != branch || listed.GetHead().GetRepo().GetID() != listed.GetBase().GetRepo().GetID():
+		case p.Head != head: // Gitea ignores the filter
 		case p.State == Open:
 			return p, true, nil
 		case p.Number > newest.Number:
@@ -74,7 +105,8 @@ func (c *Client) FindPullRequest(ctx context.Context, repo, branch string) (Pull
 func (c *Client) CreatePullRequest(ctx context.Context, repo string, p NewPullRequest) (PullRequest, error) {
 	var created *gh.PullRequest
 	err := c.call(ctx, repo, "opening a pull request from "+p.Head, func(api *gh.Client, owner, name string) (err error) {
-		created, _, err = api.PullRequests.Create(ctx, owner, name, &gh.NewPullRequest{Title: &p.Title, Body: &p.Body, Head: &p.Head, Base: &p.Base})
+		// An organisation's fork cannot let maintainers modify it, which is the default.
+		created, _, err = api.PullRequests.Create(ctx, owner, name, &gh.NewPullRequest{Title: &p.Title, Body: &p.Body, Head: &p.Head, Base: &p.Base, MaintainerCanModify: new(false)})
 		return err
 	})
 	if err != nil {

@@ -2,6 +2,7 @@ package github
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	gh "github.com/google/go-github/v60/github"
@@ -18,6 +19,10 @@ type Repository struct {
 	// ReadOnly says that the token is known not to push. False proves nothing:
 	// the server does not tell what a workflow's or an App's token may do.
 	ReadOnly bool
+	// Parent is the repository that this one is a fork of, or empty.
+	Parent string
+	// NoAutoMerge says that auto-merge is known not to be allowed.
+	NoAutoMerge bool
 }
 
 // Repository describes a repository. One that the token cannot see is an error of configuration.
@@ -34,5 +39,26 @@ func (c *Client) Repository(ctx context.Context, repo string) (Repository, error
 	}
 	// Permissions that deny the very read that returned them do not describe this token.
 	readOnly := c.token == "" || r.Permissions["pull"] && !r.Permissions["push"]
-	return Repository{Name: r.GetFullName(), DefaultBranch: r.GetDefaultBranch(), Private: r.GetPrivate(), ReadOnly: readOnly}, nil
+	return Repository{Name: r.GetFullName(), DefaultBranch: r.GetDefaultBranch(), Private: r.GetPrivate(), ReadOnly: readOnly,
+		Parent: r.GetParent().GetFullName(), NoAutoMerge: r.AllowAutoMerge != nil && !*r.AllowAutoMerge}, nil
+}
+
+// SyncFork brings a fork's branch up to its parent's.
+func (c *Client) SyncFork(ctx context.Context, fork, branch string) error {
+	err := c.call(ctx, fork, "bringing "+branch+" up to date", func(api *gh.Client, owner, name string) error {
+		_, _, err := api.Repositories.MergeUpstream(ctx, owner, name, &gh.RepoMergeUpstreamRequest{Branch: &branch})
+		return err
+	})
+	if errors.Is(err, ErrExists) || errors.Is(err, ErrNotFound) {
+		return fault.Refused("%w\nMake %s in the fork equal to that of its parent, and run again.", err, branch)
+	}
+	return err
+}
+
+// Dispatch starts the repository's workflows that listen for a repository_dispatch. Nothing shows later that it did.
+func (c *Client) Dispatch(ctx context.Context, repo, event string, payload json.RawMessage) error {
+	return c.call(ctx, repo, "sending the event "+event, func(api *gh.Client, owner, name string) error {
+		_, _, err := api.Repositories.Dispatch(ctx, owner, name, gh.DispatchRequestOptions{EventType: event, ClientPayload: &payload})
+		return err
+	})
 }

@@ -8,11 +8,11 @@ package record
 import (
 	"crypto"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/slipway/slipway/releaser/internal/envelope"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/version"
 )
 
@@ -45,6 +45,8 @@ type Record struct {
 	Assets     []Asset         `json:"assets"`
 	Images     []Image         `json:"images,omitempty"`
 	Charts     []Chart         `json:"charts,omitempty"`
+	// Announce names the audiences that are owed news of this release. One that is configured later is not.
+	Announce []string `json:"announce,omitempty"`
 }
 
 // Marks are those that the release enters the feed with. From then on they are the feed's.
@@ -86,6 +88,8 @@ type Asset struct {
 	// Signature is the content of the asset's .sig file, if it has one. It is
 	// kept here because signing again would not give the same bytes.
 	Signature string `json:"signature,omitempty"`
+	// Bundle is the content of its .sigstore.json file, which a keyless release has in place of that.
+	Bundle string `json:"bundle,omitempty"`
 }
 
 // An Image is a multi-platform image.
@@ -159,9 +163,6 @@ func (r *Record) Sign(key crypto.Signer) ([]byte, error) {
 	return envelope.Seal(PayloadType, payload, key)
 }
 
-// ErrUntrusted says that none of the given keys signed a record.
-var ErrUntrusted = errors.New("it is not signed by a trusted key")
-
 // Open returns the record in data if one of keys signed it.
 func Open(data []byte, keys []crypto.PublicKey) (*Record, error) {
 	sealed, err := envelope.Parse(PayloadType, data)
@@ -169,7 +170,7 @@ func Open(data []byte, keys []crypto.PublicKey) (*Record, error) {
 		return nil, err
 	}
 	if !sealed.SignedBy(keys...) {
-		return nil, ErrUntrusted
+		return nil, sign.ErrUntrusted
 	}
 	var r Record
 	err = json.Unmarshal(sealed.Payload, &r)

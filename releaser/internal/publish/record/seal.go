@@ -21,39 +21,59 @@ const RefPrefix = "refs/slipway/releases/"
 // The files of a seal's commit.
 const (
 	FileName      = "release.json"
-	signatureName = FileName + ".sig"
+	signatureName = FileName + signatureSuffix
+	bundleName    = FileName + bundleSuffix
 	draftName     = "draft"
+)
+
+const (
+	signatureSuffix = ".sig"
+	bundleSuffix    = ".sigstore.json"
 )
 
 // A Seal is a record that is settled for good.
 type Seal struct {
 	*Record
-	// Envelope is release.json, and Signature its detached signature.
-	Envelope, Signature []byte
+	// Envelope is release.json, and Detached vouches for it.
+	Envelope []byte
+	Detached sign.Detached
 	// Draft is the id of the staged GitHub release. It is unsigned, so only a
 	// hint: whatever it names is compared with the record.
 	Draft int64
 }
 
 // NewSeal signs r. The seal counts only once [Store.Create] has succeeded.
-func NewSeal(r *Record, key crypto.Signer) (*Seal, error) {
-	data, err := r.Sign(key)
+func NewSeal(ctx context.Context, r *Record, signer sign.Signer) (*Seal, error) {
+	data, err := r.Sign(signer.Key)
 	if err != nil {
 		return nil, err
 	}
-	signature, err := sign.Blob(key, data)
-	return &Seal{Record: r, Envelope: data, Signature: signature}, err
+	detached, err := signer.Blob(ctx, data)
+	return &Seal{Record: r, Envelope: data, Detached: detached}, err
 }
 
 // Files returns the release's assets whose bytes the seal itself holds, by name.
 func (s *Seal) Files() map[string][]byte {
-	files := map[string][]byte{FileName: s.Envelope, signatureName: s.Signature}
+	files := s.ownFiles()
 	for _, asset := range s.Assets {
-		if asset.Signature != "" {
-			files[asset.Name+".sig"] = []byte(asset.Signature)
-		}
+		addDetached(files, asset.Name, sign.Detached{Signature: []byte(asset.Signature), Bundle: []byte(asset.Bundle)})
 	}
 	return files
+}
+
+func (s *Seal) ownFiles() map[string][]byte {
+	files := map[string][]byte{FileName: s.Envelope}
+	addDetached(files, FileName, s.Detached)
+	return files
+}
+
+// addDetached adds the one file that [sign.Trust.VerifyBlob] goes by.
+func addDetached(files map[string][]byte, name string, d sign.Detached) {
+	if len(d.Bundle) > 0 {
+		files[name+bundleSuffix] = d.Bundle
+	} else if len(d.Signature) > 0 {
+		files[name+signatureSuffix] = d.Signature
+	}
 }
 
 // Digest returns the digest of data as records write it.
@@ -64,7 +84,7 @@ type Store struct {
 	Scratch    *git.Scratch
 	Remote     git.Remote
 	Repository string // owner/name
-	Keys       []crypto.PublicKey
+	Trust      sign.Trust
 }
 
 // Load returns the verified seal of a tag, or nil if there is none.
@@ -83,7 +103,7 @@ func (s Store) LoadIn(ctx context.Context, refs git.Refs, tag string) (*Seal, er
 		return nil, err
 	}
 	files := map[string][]byte{}
-	for _, name := range []string{FileName, signatureName, draftName} {
+	for _, name := range []string{FileName, signatureName, bundleName, draftName} {
 		if files[name], err = snapshot.ReadFile(ctx, name, MaxSize); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
@@ -91,38 +111,37 @@ func (s Store) LoadIn(ctx context.Context, refs git.Refs, tag string) (*Seal, er
 	seal, err := s.open(tag, files)
 	if err != nil {
 		return nil, fault.Refused("the record at %s%s is not accepted: %w\n"+
-			"If a retired key signed it, list that key under sign.trusted. Otherwise find out who wrote the ref before you delete it.", RefPrefix, tag, err)
+			"If one of your keys or workflows signed it, list that under sign.trusted. Otherwise find out who wrote the ref before you delete it.", RefPrefix, tag, err)
 	}
 	return seal, nil
 }
 
 func (s Store) open(tag string, files map[string][]byte) (*Seal, error) {
-	r, err := Open(files[FileName], s.Keys)
+	detached := sign.Detached{Signature: files[signatureName], Bundle: files[bundleName]}
+	key, err := s.Trust.VerifyBlob(files[FileName], detached)
+	if err != nil {
+		return nil, err
+	}
+	r, err := Open(files[FileName], []crypto.PublicKey{key})
 	switch {
 	case err != nil:
 		return nil, err
-	case !sign.VerifyBlob(files[FileName], files[signatureName], s.Keys):
-		return nil, fmt.Errorf("it does not match %s", signatureName)
 	case r.Tag != tag || !strings.EqualFold(r.Repository, s.Repository):
 		return nil, fmt.Errorf("it is the record of %s in %s", r.Tag, r.Repository)
 	}
 	draft, _ := strconv.ParseInt(strings.TrimSpace(string(files[draftName])), 10, 64)
-	return &Seal{Record: r, Envelope: files[FileName], Signature: files[signatureName], Draft: draft}, nil
+	return &Seal{Record: r, Envelope: files[FileName], Detached: detached, Draft: draft}, nil
 }
 
 // Create makes the seal's ref if it is absent, and fails with [git.ErrStale] if
 // it is not. The commit has no parent and no project file, so a workflow's
 // token may push it.
 func (s Store) Create(ctx context.Context, seal *Seal) error {
-	commit, err := s.Scratch.Commit(ctx, git.Change{
-		Message: "Seal " + seal.Tag,
-		Time:    seal.Time,
-		Files: map[string]git.File{
-			FileName:      {Data: seal.Envelope},
-			signatureName: {Data: seal.Signature},
-			draftName:     {Data: fmt.Appendln(nil, seal.Draft)},
-		},
-	})
+	files := map[string]git.File{draftName: {Data: fmt.Appendln(nil, seal.Draft)}}
+	for name, data := range seal.ownFiles() {
+		files[name] = git.File{Data: data}
+	}
+	commit, err := s.Scratch.Commit(ctx, git.Change{Message: "Seal " + seal.Tag, Time: seal.Time, Files: files})
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/envelope"
 	"github.com/slipway/slipway/releaser/internal/publish/git/gittest"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
 )
 
 // The sample is a seal as a release stored it. It must keep opening whole.
@@ -23,7 +24,7 @@ func TestStoredSealOpensWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	seal, err := record.Store{Scratch: gittest.NewScratch(t, nil), Remote: repo.Remote(), Repository: "acme/gull", Keys: keys}.Load(t.Context(), "v1.1.0")
+	seal, err := record.Store{Scratch: gittest.NewScratch(t, nil), Remote: repo.Remote(), Repository: "acme/gull", Trust: sign.Trust{Keys: keys}}.Load(t.Context(), "v1.1.0")
 	if err != nil {
 		t.Fatal(err)
 	}

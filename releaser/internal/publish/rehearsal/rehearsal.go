@@ -6,11 +6,13 @@
 package rehearsal
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,8 +30,15 @@ import (
 	"github.com/slipway/slipway/releaser/internal/sandbox"
 )
 
-// WebsitePatch is the file in dist/ that holds what the website's pull request would change.
-const WebsitePatch = "website.diff"
+// What a dry run leaves in dist/, besides the built files and pages/.
+const (
+	// WebsitePatch holds what the website's pull request would change.
+	WebsitePatch = "website.diff"
+	// WebsiteDispatch holds the request of the repository_dispatch.
+	WebsiteDispatch = "website-dispatch.json"
+	// Announcements is a folder with email.eml, and a text file for each webhook.
+	Announcements = "announce"
+)
 
 // Options says what is rehearsed.
 type Options struct {
@@ -85,7 +94,8 @@ func prepared(ctx context.Context, real release.World, req release.Request, o Op
 	defer os.RemoveAll(dir)
 	r := &rehearsal{Options: o, real: real, request: req, mirrors: map[string]*git.Mirror{}}
 	r.request.EngineOptional, r.request.Offline = true, o.Offline
-	if r.box, err = sandbox.Start(sandbox.Options{Dir: dir, Env: real.Env, Now: real.Now}); err != nil {
+	settings := sandbox.Settings{RequiredChecks: true} // the pull request stays open, so its patch can be read
+	if r.box, err = sandbox.Start(sandbox.Options{Dir: dir, Env: real.Env, Now: real.Now, Settings: settings}); err != nil {
 		return err
 	}
 	defer r.box.Close()
@@ -112,6 +122,12 @@ func (r *rehearsal) release(ctx context.Context) (*Report, error) {
 			r.gapf("the gate did not run %s: %s", check.Name, check.Reason)
 		}
 	}
+	if r.Config.Sign.Keyless != nil {
+		r.gapf("the workflow's OIDC identity, and the real Fulcio and Rekor")
+	}
+	if len(r.Config.Website.LiveOn(result.Record.Channel)) > 0 {
+		r.gapf("the website's live pages")
+	}
 	r.gapf("credentials, the real signing key, and what GitHub and the registries already hold")
 	return &Report{Result: result, DryRun: true, NotRehearsed: r.gaps}, r.leaveResults(ctx, result.Record.Channel)
 }
@@ -136,7 +152,7 @@ func (r *rehearsal) setUp(ctx context.Context, t *flow.Task) (err error) {
 	return nil
 }
 
-// leaveResults puts what is not a built file into dist/: the pages, the website's patch and the public key.
+// leaveResults puts what is not a built file into dist/: the pages, what the website and the audiences would get, and what verifies the signatures.
 func (r *rehearsal) leaveResults(ctx context.Context, channel string) error {
 	public, err := envelope.MarshalKey(r.key.Public())
 	if err != nil {
@@ -152,20 +168,43 @@ func (r *rehearsal) leaveResults(ctx context.Context, channel string) error {
 			return err
 		}
 	}
-	if site := r.Config.Website; site != nil {
-		for _, pull := range r.box.GitHub.PullRequests(site.GitHub) {
-			patch, err := r.mirrors[site.GitHub].Diff(ctx, pull.Base, pull.Head)
-			if err != nil {
-				return err
-			}
-			files[WebsitePatch] = []byte(patch)
-		}
+	if r.Config.Sign.Keyless != nil {
+		files["trusted_root.json"] = r.box.Sigstore.TrustedRoot()
+	}
+	for _, mail := range r.box.Inbox.Mails() {
+		files[Announcements+"/email.eml"] = mail.Data
+	}
+	for _, post := range r.box.Inbox.Posts() {
+		files[Announcements+"/webhook-"+post.Hook+".txt"] = []byte(post.Text + "\n")
+	}
+	if err := r.readWebsite(ctx, files); err != nil {
+		return err
 	}
 	for name, data := range files {
 		to := filepath.Join(r.request.Dist, filepath.FromSlash(name))
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, data, 0o644))
 	}
 	return err
+}
+
+func (r *rehearsal) readWebsite(ctx context.Context, into map[string][]byte) (err error) {
+	site := r.Config.Website
+	if site == nil {
+		return nil
+	}
+	for _, event := range r.box.GitHub.Dispatches(site.GitHub) {
+		if into[WebsiteDispatch], err = json.MarshalIndent(event, "", "  "); err != nil {
+			return err
+		}
+	}
+	for _, pull := range r.box.GitHub.PullRequests(site.GitHub) {
+		patch, err := r.mirrors[cmp.Or(site.Fork, site.GitHub)].Diff(ctx, pull.Base, pull.Head)
+		if err != nil {
+			return err
+		}
+		into[WebsitePatch] = []byte(patch)
+	}
+	return nil
 }
 
 func (r *rehearsal) readPages(ctx context.Context, into map[string][]byte, repository, branch string, names ...string) error {

@@ -211,13 +211,22 @@ func (r *rehearsal) seedWebsite(ctx context.Context) error {
 	if site.Branch != "" {
 		ref = git.BranchPrefix + site.Branch
 	}
-	if site.GitHub == r.request.Repository && site.Branch == "" {
+	if _, err := r.mirror(site.GitHub); err != nil || len(site.Edits) == 0 {
+		return err
+	}
+	if site.GitHub != r.request.Repository || site.Branch != "" {
+		unread, err := r.copyRefs(ctx, r.real.Website, site.GitHub, ref)
+		if unread != nil {
+			r.gapf("the website %s: %v", site.GitHub, unread)
+			r.world.Website = release.Forge{}
+		}
+		if unread != nil || err != nil {
+			return err
+		}
+	}
+	if site.Fork == "" {
 		return nil
 	}
-	unread, err := r.copyRefs(ctx, r.real.Website, site.GitHub, ref)
-	if unread != nil {
-		r.gapf("the website %s: %v", site.GitHub, unread)
-		r.world.Website = release.Forge{}
-	}
-	return err
+	_, err := r.mirror(site.Fork)
+	return errors.Join(err, r.box.GitHub.Fork(site.GitHub, site.Fork))
 }

@@ -1,6 +1,7 @@
 package rehearsal
 
 import (
+	"context"
 	"crypto"
 	"errors"
 	"net/http"
@@ -9,10 +10,12 @@ import (
 
 	"github.com/slipway/slipway/releaser/internal/httpx"
 	"github.com/slipway/slipway/releaser/internal/oci"
+	"github.com/slipway/slipway/releaser/internal/publish/announce"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
 )
 
@@ -28,13 +31,43 @@ func World(box *sandbox.Sandbox, base release.World, cfg *config.Config, key cry
 	w.GitHub = release.Forge{API: api, Remote: func(repository string) git.Remote {
 		return git.Remote{URL: box.GitHub.RepoURL(repository), Token: box.Token}
 	}}
-	w.Website = w.GitHub
+	w.Website, w.WebsiteApp, w.Live = w.GitHub, nil, nil
+	w.Sigstore, w.Outlets = sigstore(box, base, cfg), outlets(box, loopback)
 	w.Registry = &oci.Client{Keychain: box.Registry.Keychain(), PlainHTTP: cfg.PlainHTTP}
 	aliases, err := pullAliases(w.Registry, cfg)
 	w.Registry.Transport = httpx.New(httpx.Options{PlainHTTP: cfg.PlainHTTP, Base: detour{aliases, box.Registry.Transport()}})
 	w.Served = siteAt{cfg.Pages.URL, box.GitHub.PagesURL(cfg.Pages.GitHub, cfg.Pages.Branch), loopback}
 	w.Key, w.PublicKeys = func(string) (crypto.Signer, error) { return key, nil }, nil
 	return w, err
+}
+
+// sigstore gives the run the first identity that the configuration trusts.
+func sigstore(box *sandbox.Sandbox, base release.World, cfg *config.Config) release.Sigstore {
+	job := sandbox.Workflow{Repository: base.ServerURL + "/" + cfg.GitHub}
+	if trusted := cfg.Sign.Identities(); len(trusted) > 0 {
+		job.Identity, job.Issuer = strings.ReplaceAll(trusted[0].Identity, "*", "dry-run"), trusted[0].Issuer
+	}
+	address, bearer := box.Sigstore.Job(job)
+	transport := httpx.New(httpx.Options{PlainHTTP: cfg.PlainHTTP, Base: box.Sigstore.Transport()})
+	return release.Sigstore{Transport: transport, Root: box.Sigstore.TrustedRoot(), Token: func(ctx context.Context) (string, error) {
+		return sign.ActionsToken(ctx, transport, address, bearer)
+	}}
+}
+
+func outlets(box *sandbox.Sandbox, loopback http.RoundTripper) announce.Outlets {
+	return announce.Outlets{Web: loopback, MailRoots: box.Inbox.Roots(),
+		MailServer: func(email *config.Email) string {
+			if email.TLS == config.ImplicitTLS {
+				return box.Inbox.SMTPS
+			}
+			return box.Inbox.SMTP
+		},
+		Secret: func(name string) string {
+			if hook, ok := strings.CutPrefix(name, config.WebhookVariablePrefix); ok {
+				return box.Inbox.WebhookURL(strings.ToLower(strings.ReplaceAll(hook, "_", "-")))
+			}
+			return map[string]string{config.SMTPUsernameVariable: sandbox.MailUser, config.SMTPPasswordVariable: box.Token}[name]
+		}}
 }
 
 // pullAliases leads each pullAs name to a repository that is pushed to, as the project's proxy or mirror would.

@@ -35,7 +35,7 @@ func (r *run) check(ctx context.Context, t *flow.Task) (*candidate, error) {
 		if err := r.openTrust(ctx); err != nil {
 			return nil, err
 		}
-		keysErr := r.openKeys(ctx)
+		keysErr := errors.Join(r.openKeys(ctx), r.openIdentities(ctx))
 		if r.refs.ByName[record.RefPrefix+r.Tag].ID == "" {
 			return r.checkNew(ctx, t, keysErr)
 		}
@@ -43,6 +43,9 @@ func (r *run) check(ctx context.Context, t *flow.Task) (*candidate, error) {
 			return nil, keysErr
 		}
 		s, err := r.checkSealed(ctx)
+		if err == nil && !s.withdrawn {
+			err = s.checkUntold(ctx, t)
+		}
 		if err == nil && r.Marks != (record.Marks{}) && r.Marks != s.Record.Marks {
 			t.Warnf("the marks that %s was sealed with stay as they are", r.Tag)
 		}
@@ -117,13 +120,12 @@ func (r *run) checkNew(ctx context.Context, t *flow.Task, keysErr error) (*candi
 		func() (err error) { c.marks, err = r.marks(ctx, c.tag); return err },
 		func() error { return r.checkGitHub(ctx) },
 		func() error { return r.checkWebsite(ctx, c.tag.Tag.Channel) },
+		func() error { return r.checkIdentity(ctx) },
+		func() error { return r.checkAudiences(ctx, t, r.audiences(c.tag.Tag.Channel, c.tag.Tag.Version)) },
 		func() error { return checkDist(r.Dist) },
 	}
 	if err := errors.Join(tagErr, keysErr, all(checks)); err != nil {
 		return nil, err
-	}
-	if r.cfg.Announce.Email != nil {
-		t.Warnf("announce is configured, but this version of Slipway sends no announcements")
 	}
 	t.Did("%s on channel %s", r.Tag, c.tag.Tag.Channel)
 	if c.tag.Signer.Fingerprint != "" {
@@ -187,8 +189,10 @@ func (r *run) checkGitHub(ctx context.Context) error {
 		repositories = append(repositories, index.GitHub)
 	}
 	for _, repository := range slices.Compact(repositories) {
-		if err := checkWritable(ctx, r.GitHub, repository, "GITHUB_TOKEN"); err != nil {
+		if described, err := r.GitHub.API.Repository(ctx, repository); err != nil {
 			return err
+		} else if described.ReadOnly {
+			return fault.Invalid("GITHUB_TOKEN may not write to %s\nGive it write access to that repository's contents.", repository)
 		}
 	}
 	published, found, err := r.GitHub.API.ReleaseByTag(ctx, r.Repository, r.Tag)
@@ -196,22 +200,4 @@ func (r *run) checkGitHub(ctx context.Context) error {
 		return fault.Refused("%s was published without Slipway\nA published version is never replaced. Release the next one.", published.URL)
 	}
 	return err
-}
-
-func checkWritable(ctx context.Context, forge Forge, repository, token string) error {
-	described, err := forge.API.Repository(ctx, repository)
-	if err == nil && described.ReadOnly {
-		return fault.Invalid("%s may not write to %s\nGive it write access to that repository's contents.", token, repository)
-	}
-	return err
-}
-
-func (r *run) checkWebsite(ctx context.Context, channel string) error {
-	if !r.hasWebsite(channel) {
-		return nil
-	}
-	if err := checkWritable(ctx, r.Website, r.cfg.Website.GitHub, "SLIPWAY_WEBSITE_TOKEN (by default GITHUB_TOKEN)"); err != nil {
-		return err
-	}
-	return r.website(channel).Check(ctx)
 }

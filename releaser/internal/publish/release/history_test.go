@@ -41,7 +41,7 @@ func TestNoPointerMovesBack(t *testing.T) {
 	equal(t, "the pointers", l.pointers(), map[string]string{"github": "v2.10.0", "stable.txt": "v2.10.0",
 		"latest": "v2.10.0", "stable": "v2.10.0", "2": "v2.10.0", "2.10": "v2.10.0", "2.9": "v2.9.5", "edge": "edge-25.5.2"})
 	equal(t, "version.json", l.pages()["version.json"], "{\n  \"edge\": \"edge-25.5.2\",\n  \"stable\": \"v2.10.0\"\n}\n")
-	equal(t, "the pull requests", l.pullRequests(), []string{"open VERSION=v2.9.4", "open VERSION=v2.10.0"})
+	equal(t, "the pull requests", l.pullRequests(), []string{"closed VERSION=v2.9.4", "open VERSION=v2.10.0"})
 	equal(t, "the backport's previous release", backport.Previous, "v2.9.4")
 	equal(t, "the edge's chart", edge.Charts[0].Version, "25.5.2-edge")
 	if candidate, _ := l.box.GitHub.Release(repository, "v2.11.0-rc1"); !candidate.Prerelease {

@@ -29,6 +29,9 @@ func (s *line) follow(g *flow.Graph, after flow.Dependency) flow.Dependency {
 	if s.hasWebsite(s.channel) {
 		last = g.Do("website", s.updateWebsite, last)
 	}
+	if s.waitsForLivePages() {
+		last = g.Do("live site", s.awaitLivePages, last)
+	}
 	return last
 }
 

@@ -2,7 +2,6 @@ package release
 
 import (
 	"context"
-	"crypto"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,19 +26,19 @@ func (s *shipment) stagedManifests(t *flow.Task) []flow.Look {
 }
 
 func (s *shipment) planManifest(ctx context.Context, t *flow.Task, at record.Location) (flow.Plan, error) {
-	keys := s.keys
+	trust := s.trust()
 	if s.staging { // a retired key's signature would not do for a new release
-		key, err := s.signingKey()
+		signer, err := s.signer(ctx)
 		if err != nil {
 			return flow.Plan{}, err
 		}
-		keys = []crypto.PublicKey{key.Public()}
+		trust = signer.Accepts()
 	}
 	complete, err := s.Registry.Complete(ctx, at.ByDigest())
 	if err != nil {
 		return flow.Plan{}, err
 	}
-	attached, err := sign.Inspect(ctx, s.Registry, at.Repository, at.Digest, keys)
+	attached, err := sign.Inspect(ctx, s.Registry, at.Repository, at.Digest, trust)
 	if err != nil {
 		return flow.Plan{}, err
 	}
@@ -91,11 +90,11 @@ func (s *shipment) push(ctx context.Context, t *flow.Task, at record.Location) e
 }
 
 func (s *shipment) signManifest(ctx context.Context, attached *sign.Attached) error {
-	key, err := s.signingKey()
+	signer, err := s.signer(ctx)
 	if err != nil {
 		return err
 	}
-	return attached.Sign(ctx, key)
+	return attached.Sign(ctx, signer)
 }
 
 func (s *shipment) attest(ctx context.Context, t *flow.Task, at record.Location, attached *sign.Attached) error {
@@ -110,11 +109,11 @@ func (s *shipment) attest(ctx context.Context, t *flow.Task, at record.Location,
 	provenance, provenanceErr := sign.Provenance{SourceURL: s.sourceURL(), Tag: s.Record.Tag, Commit: s.Commit, ConfigFile: s.ConfigFile,
 		Builder: s.Builder, Invocation: s.Invocation, Tools: tools, Base: p.base}.Predicate()
 	sbom, sbomErr := os.ReadFile(p.sbom)
-	key, keyErr := s.signingKey()
-	if err := errors.Join(provenanceErr, sbomErr, keyErr); err != nil {
+	signer, signerErr := s.signer(ctx)
+	if err := errors.Join(provenanceErr, sbomErr, signerErr); err != nil {
 		return err
 	}
-	return attached.Attest(ctx, key, map[string]json.RawMessage{sign.PredicateSBOM: sbom, sign.PredicateProvenance: provenance})
+	return attached.Attest(ctx, signer, map[string]json.RawMessage{sign.PredicateSBOM: sbom, sign.PredicateProvenance: provenance})
 }
 
 // promote gives the images their version tags, and then the charts that name them.

@@ -2,7 +2,7 @@
 // package that knows the order of the steps:
 //
 //	prepare   check -> build -> compare -> gate -> stage -> seal
-//	ship      restore -> promote -> publish -> pages -> pointers -> website -> read back
+//	ship      restore -> promote -> publish -> pages -> pointers -> website -> read back -> announce
 //
 // Preparing makes nothing public, and any number of runs may do it at once.
 // The seal is one atomic write that picks a winner. Shipping works from the
@@ -27,12 +27,14 @@ import (
 	"time"
 
 	"github.com/slipway/slipway/releaser/internal/oci"
+	"github.com/slipway/slipway/releaser/internal/publish/announce"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
 	"github.com/slipway/slipway/releaser/internal/publish/pages"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/internal/retry"
 	"github.com/slipway/slipway/releaser/version"
 )
@@ -44,10 +46,16 @@ type World struct {
 	// GitHub reaches the project's repository and its pages; Website the website's.
 	// A zero Website leaves the website out.
 	GitHub, Website Forge
+	// WebsiteApp, if set, stands in for Website where the configuration names a GitHub App.
+	WebsiteApp func(context.Context, github.Grant) (Forge, error)
 	// Registry is where images and charts are published.
 	Registry *oci.Client
 	// Served reads what users are served, such as the pages site.
 	Served http.RoundTripper
+	// Live reads the website's served pages. Nil leaves them out.
+	Live     http.RoundTripper
+	Sigstore Sigstore
+	Outlets  announce.Outlets
 	// InputRegistry and InputWeb read base images and chart dependencies.
 	InputRegistry *oci.Client
 	InputWeb      http.RoundTripper
@@ -128,14 +136,16 @@ type run struct {
 	World
 	Request
 
-	temp    string
-	scratch *git.Scratch
-	refs    git.Refs
-	trusted *config.Config // the default branch's
-	cfg     *config.Config // the tagged commit's, under the trusted settings
-	scheme  *version.Scheme
-	keys    []crypto.PublicKey // those whose records, signatures and feeds are accepted
-	site    *pages.Site
+	temp      string
+	scratch   *git.Scratch
+	refs      git.Refs
+	trusted   *config.Config // the default branch's
+	cfg       *config.Config // the tagged commit's, under the trusted settings
+	scheme    *version.Scheme
+	keys      []crypto.PublicKey // those whose records, signatures and feeds are accepted
+	site      *pages.Site
+	workflows *sign.Workflows // nil if no identity is trusted
+	keyless   *sign.Keyless   // nil if a key signs
 
 	adoption     adoption
 	assetDigests sync.Map // by asset id, where the server gives none
@@ -254,10 +264,16 @@ func (s *shipment) ship(ctx context.Context) ([]flow.Finding, error) {
 	published := g.Do("publish", s.publish, promoted)
 	served := g.Do("pages", s.updatePages, published)
 	read := flow.Add(g, "read back", s.readBack, s.line.follow(g, served))
+	last := read
+	if len(s.owed()) > 0 {
+		last = flow.Add(g, "announce", func(ctx context.Context, t *flow.Task) ([]flow.Finding, error) {
+			return s.announce(ctx, t, read.Value())
+		}, read)
+	}
 	if err := g.Run(ctx); err != nil {
 		return nil, err
 	}
-	return read.Value(), nil
+	return last.Value(), nil
 }
 
 // settle carries out looks and notes whether that took a write.

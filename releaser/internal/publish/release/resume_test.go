@@ -17,6 +17,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/pages"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
 )
 
@@ -89,8 +90,8 @@ func TestPlantedOrAlteredRecordIsRefused(t *testing.T) {
 		changed := rec
 		changed.Tag = "v1.0.1"
 		change(&changed)
-		seal := must(record.NewSeal(&changed, key))
-		return map[string]string{record.FileName: string(seal.Envelope), record.FileName + ".sig": string(seal.Signature)}
+		seal := must(record.NewSeal(t.Context(), &changed, sign.Signer{Key: key}))
+		return map[string]string{record.FileName: string(seal.Envelope), record.FileName + ".sig": string(seal.Detached.Signature)}
 	}
 	altered := sealedBy(l.key, func(*record.Record) {})
 	altered[record.FileName] = strings.Replace(altered[record.FileName], `"payload":"ey`, `"payload":"ez`, 1)
@@ -101,7 +102,7 @@ func TestPlantedOrAlteredRecordIsRefused(t *testing.T) {
 		"signed by a trusted key":    altered,
 		"in acme/other":              sealedBy(l.key, func(r *record.Record) { r.Repository = "acme/other" }),
 		"should be " + rec.TagObject: sealedBy(l.key, func(*record.Record) {}),
-		"not a DSSE envelope":        {record.FileName: "{}"},
+		"is not accepted":            {record.FileName: "{}"},
 	} {
 		l.edit(record.RefPrefix+"v1.0.1", func(clone *gittest.Repo) { clone.Write(planted) })
 		l.refuses("v1.0.1", fault.ExitRefused, want)

@@ -16,7 +16,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
-	"github.com/slipway/slipway/releaser/internal/publish/sign"
+	"github.com/slipway/slipway/releaser/internal/retry"
 	"github.com/slipway/slipway/releaser/version"
 )
 
@@ -43,7 +43,10 @@ func (r *run) newShipment(seal *record.Seal, built *artifacts) *shipment {
 // stage signs what passed the gate, and uploads it where no version name leads to it.
 func (r *run) stage(ctx context.Context, t *flow.Task, rec record.Record, tested record.Gate, built *artifacts) (*shipment, error) {
 	rec.Gate, rec.Time = tested, r.Now().UTC().Truncate(time.Second)
-	seal, err := r.signRecord(&rec)
+	for _, a := range r.audiences(rec.Channel, rec.Version) {
+		rec.Announce = append(rec.Announce, a.Name)
+	}
+	seal, err := retry.Value(ctx, r.policy(t), func() (*record.Seal, error) { return r.signRecord(ctx, &rec) })
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +62,8 @@ func (r *run) stage(ctx context.Context, t *flow.Task, rec record.Record, tested
 }
 
 // signRecord signs the checksums and the record, and leaves the signatures beside the other assets.
-func (r *run) signRecord(rec *record.Record) (*record.Seal, error) {
-	key, err := r.signingKey()
+func (r *run) signRecord(ctx context.Context, rec *record.Record) (*record.Seal, error) {
+	signer, err := r.signer(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,12 +72,13 @@ func (r *run) signRecord(rec *record.Record) (*record.Seal, error) {
 	if err != nil {
 		return nil, err
 	}
-	signature, err := sign.Blob(key, checksums)
+	detached, err := signer.Blob(ctx, checksums)
 	if err != nil {
 		return nil, err
 	}
-	rec.Assets[slices.IndexFunc(rec.Assets, func(a record.Asset) bool { return a.Name == build.ChecksumsName })].Signature = string(signature)
-	seal, err := record.NewSeal(rec, key)
+	asset := &rec.Assets[slices.IndexFunc(rec.Assets, func(a record.Asset) bool { return a.Name == build.ChecksumsName })]
+	asset.Signature, asset.Bundle = string(detached.Signature), string(detached.Bundle)
+	seal, err := record.NewSeal(ctx, rec, signer)
 	if err != nil {
 		return nil, err
 	}

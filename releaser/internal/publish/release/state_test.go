@@ -199,7 +199,7 @@ func (l *lab) whole(repo, digest string) {
 	l.t.Helper()
 	l.manifest(repo, digest)
 	client := &oci.Client{Transport: l.box.Registry.Transport(), Keychain: l.box.Registry.Keychain()}
-	if attached := must(sign.Inspect(l.t.Context(), client, repo, digest, l.trust())); !attached.Signed || len(attached.Attested) != 2 {
+	if attached := must(sign.Inspect(l.t.Context(), client, repo, digest, sign.Trust{Keys: l.trust()})); !attached.Signed || len(attached.Attested) != 2 {
 		l.t.Errorf("%s@%s has a name, but is signed: %t, attested: %q", repo, digest, attached.Signed, attached.Attested)
 	}
 }

@@ -86,6 +86,9 @@ func (r *run) openKeys(ctx context.Context) error {
 		}
 	}
 	for i, trusted := range r.trusted.Sign.Trusted {
+		if trusted.Key == "" {
+			continue
+		}
 		at, pem := fmt.Sprintf("sign.trusted[%d].key", i), []byte(trusted.Key)
 		var err error
 		if !trusted.Inline() {
@@ -129,10 +132,8 @@ func (r *run) tagOrigin() tag.Origin {
 }
 
 func (r *run) seals() record.Store {
-	return record.Store{Scratch: r.scratch, Remote: r.origin(), Repository: r.Repository, Keys: r.keys}
+	return record.Store{Scratch: r.scratch, Remote: r.origin(), Repository: r.Repository, Trust: r.trust()}
 }
-
-func (r *run) signingKey() (crypto.Signer, error) { return r.Key(r.trusted.Sign.Key) }
 
 // signFeed signs with the first of the feed's keys. The others can hand over to it.
 func (r *run) signFeed(f *feed.Feed) ([]byte, error) {

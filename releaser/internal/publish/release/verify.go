@@ -9,6 +9,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
+	"github.com/slipway/slipway/releaser/internal/publish/website"
 	"github.com/slipway/slipway/releaser/internal/retry"
 )
 
@@ -26,7 +27,7 @@ func Verify(ctx context.Context, w World, req Request) (*Result, error) {
 			if err := r.openTrust(ctx); err != nil {
 				return nil, err
 			}
-			if err := r.openKeys(ctx); err != nil {
+			if err := errors.Join(r.openKeys(ctx), r.openIdentities(ctx)); err != nil {
 				return nil, err
 			}
 			return r.openSealed(ctx)
@@ -39,8 +40,12 @@ func Verify(ctx context.Context, w World, req Request) (*Result, error) {
 		if slices.Contains(result.Findings, flow.Presence("feed", req.Tag, true)) {
 			result.State, result.URL = Released, r.releaseURL(req.Tag)
 		}
-		if slices.ContainsFunc(result.Findings, func(f flow.Finding) bool { return f.Surface == noticeSurface }) {
+		if isWithdrawn(result.Findings) {
 			result.State = Withdrawn
+		} else if err == nil {
+			var markers []flow.Finding
+			markers, err = flow.Survey(ctx, s.policy(t), s.announcements()...)
+			result.Findings = append(result.Findings, markers...)
 		}
 		return result, err
 	})
@@ -50,18 +55,22 @@ func Verify(ctx context.Context, w World, req Request) (*Result, error) {
 	return result.Value(), judge(req.Tag, result.Value().State, result.Value().Findings)
 }
 
-// survey makes the looks of every step that writes.
+func isWithdrawn(findings []flow.Finding) bool {
+	return slices.ContainsFunc(findings, func(f flow.Finding) bool { return f.Surface == noticeSurface })
+}
+
+// survey makes the looks of every step that comes before the read-back.
 func (s *shipment) survey(ctx context.Context, t *flow.Task) ([]flow.Finding, error) {
 	findings, err := flow.Survey(ctx, s.policy(t), slices.Concat(
 		[]flow.Look{s.gitTag, s.githubRelease(t, true)},
 		s.versionTags(), s.stagedManifests(t), s.pulls(record.Location.ByTag),
-		[]flow.Look{s.site.Look(s.pagesUpdate(t)), s.servedFeed, s.notice(s.Channel, s.Record.Tag), s.line.pointers, s.line.websiteState},
+		[]flow.Look{s.site.Look(s.pagesUpdate(t)), s.servedFeed, s.notice(s.Channel, s.Record.Tag), s.line.pointers, s.line.websiteState, s.line.livePages},
 	)...)
 	t.Did("%s compared with the record", count(len(findings), "thing"))
 	return append([]flow.Finding{flow.Presence("record", record.RefPrefix+s.Record.Tag, true)}, findings...), err
 }
 
-// readBack is [Verify] as a release's last step.
+// readBack is [Verify] as a step of a release.
 func (s *shipment) readBack(ctx context.Context, t *flow.Task) ([]flow.Finding, error) {
 	findings, err := s.survey(ctx, t)
 	if err != nil {
@@ -70,7 +79,7 @@ func (s *shipment) readBack(ctx context.Context, t *flow.Task) ([]flow.Finding, 
 	// This run has left the pointers right. If they lag now, a later release has
 	// just entered the feed, and its own run is about to move them.
 	for i, f := range findings {
-		if f.NeedsWrite() && (f.Surface == "pointer" || f.Surface == "website") && s.feedMovedOn(ctx) {
+		if f.NeedsWrite() && (f.Surface == "pointer" || f.Surface == website.Surface) && s.feedMovedOn(ctx) {
 			findings[i].State, findings[i].Detail = flow.Waiting, "is left to a later release"
 		}
 	}

@@ -1,17 +1,16 @@
-// Package sign handles cosign keys, and the signatures and attestations that
-// lie beside a manifest in a registry.
+// Package sign handles cosign keys, keyless signing, and the signatures and
+// attestations that lie beside a manifest in a registry.
 //
 // They are stored under the tags sha256-<hex>.sig and .att, which cosign 2,
 // cosign 3 and admission controllers all read, on registries with or without
-// the referrers API. Nothing is sent to a transparency log.
+// the referrers API. What a key signs goes to no transparency log. A keyless
+// signature carries its certificate and its entry in Rekor with it.
 package sign
 
 import (
 	"bytes"
 	"crypto"
-	"encoding/base64"
 	"encoding/pem"
-	"strings"
 
 	"github.com/sigstore/cosign/v2/pkg/cosign"
 
@@ -54,16 +53,4 @@ func LoadKey(name string, data []byte, password string) (crypto.Signer, error) {
 		return nil, fault.Invalid("%s is neither ECDSA P-256 nor RSA of at least 2048 bits\nMake a key with `slipway keygen`.", name)
 	}
 	return signer, nil
-}
-
-// Blob returns a detached signature of data, for `cosign verify-blob --signature`.
-func Blob(key crypto.Signer, data []byte) ([]byte, error) {
-	signature, err := envelope.Sign(key, data)
-	return base64.StdEncoding.AppendEncode(nil, signature), err
-}
-
-// VerifyBlob reports whether one of keys made signature with [Blob].
-func VerifyBlob(data, signature []byte, keys []crypto.PublicKey) bool {
-	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(string(signature)))
-	return err == nil && envelope.Verify(data, raw, keys...)
 }

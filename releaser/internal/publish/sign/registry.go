@@ -2,7 +2,7 @@ package sign
 
 import (
 	"context"
-	"crypto"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,7 +31,7 @@ const (
 	MaxAttachmentSize = 64 << 20
 )
 
-// Attached is what trusted keys have said of one manifest in one repository.
+// Attached is what trusted signers have said of one manifest in one repository.
 type Attached struct {
 	Signed bool
 	// Attested lists the predicate types of its attestations.
@@ -44,7 +44,7 @@ type Attached struct {
 }
 
 // Inspect reads and verifies what lies beside the manifest at repository@digest.
-func Inspect(ctx context.Context, client *oci.Client, repository, digest string, keys []crypto.PublicKey) (*Attached, error) {
+func Inspect(ctx context.Context, client *oci.Client, repository, digest string, trust Trust) (*Attached, error) {
 	repo, err := client.Repository(repository)
 	if err != nil {
 		return nil, err
@@ -52,16 +52,17 @@ func Inspect(ctx context.Context, client *oci.Client, repository, digest string,
 	a := &Attached{client: client, subject: repo.Digest(digest)}
 	a.signatures, err = a.read(ctx, "sig", func(data []byte, annotations map[string]string) {
 		var claim payload.SimpleContainerImage
-		a.Signed = a.Signed || VerifyBlob(data, []byte(annotations[static.SignatureAnnotationKey]), keys) &&
+		signature, err := base64.StdEncoding.DecodeString(annotations[static.SignatureAnnotationKey])
+		a.Signed = a.Signed || err == nil && envelope.Verify(data, signature, trust.keysFor(signedBlob{data, signature}, annotations)...) &&
 			json.Unmarshal(data, &claim) == nil && claim.Critical.Image.DockerManifestDigest == digest
 	})
 	if err != nil {
 		return nil, err
 	}
-	a.attestations, err = a.read(ctx, "att", func(data []byte, _ map[string]string) {
+	a.attestations, err = a.read(ctx, "att", func(data []byte, annotations map[string]string) {
 		var said statement
 		sealed, err := envelope.Parse(statementPayloadType, data)
-		if err == nil && sealed.SignedBy(keys...) && json.Unmarshal(sealed.Payload, &said) == nil &&
+		if err == nil && sealed.SignedBy(trust.keysFor(signedEnvelope(data), annotations)...) && json.Unmarshal(sealed.Payload, &said) == nil &&
 			slices.ContainsFunc(said.Subject, func(s subject) bool { return "sha256:"+s.Digest["sha256"] == digest }) {
 			a.Attested = append(a.Attested, said.PredicateType)
 		}
@@ -120,16 +121,20 @@ func (a *Attached) blob(ctx context.Context, digest v1.Hash) ([]byte, error) {
 
 // Sign adds a signature to those that [Inspect] found. Of two runs that sign at
 // once the later replaces the earlier, and either signature will do.
-func (a *Attached) Sign(ctx context.Context, key crypto.Signer) error {
+func (a *Attached) Sign(ctx context.Context, signer Signer) error {
 	claim, err := payload.Cosign{Image: a.subject}.MarshalJSON()
 	if err != nil {
 		return err
 	}
-	signature, err := Blob(key, claim)
+	signature, err := envelope.Sign(signer.Key, claim)
 	if err != nil {
 		return err
 	}
-	layer, err := static.NewSignature(claim, string(signature))
+	annotations, err := signer.annotations(ctx, signedBlob{claim, signature})
+	if err != nil {
+		return err
+	}
+	layer, err := static.NewSignature(claim, base64.StdEncoding.EncodeToString(signature), static.WithAnnotations(annotations))
 	if err != nil {
 		return err
 	}
@@ -138,7 +143,7 @@ func (a *Attached) Sign(ctx context.Context, key crypto.Signer) error {
 
 // Attest adds the predicates, given by type, that [Inspect] did not find. It
 // writes the tag once, since some registries allow no second write.
-func (a *Attached) Attest(ctx context.Context, key crypto.Signer, predicates map[string]json.RawMessage) error {
+func (a *Attached) Attest(ctx context.Context, signer Signer, predicates map[string]json.RawMessage) error {
 	var layers []cosignoci.Signature
 	for _, predicateType := range slices.Sorted(maps.Keys(predicates)) {
 		if slices.Contains(a.Attested, predicateType) {
@@ -149,12 +154,16 @@ func (a *Attached) Attest(ctx context.Context, key crypto.Signer, predicates map
 		if err != nil {
 			return err
 		}
-		sealed, err := envelope.Seal(statementPayloadType, said, key)
+		sealed, err := envelope.Seal(statementPayloadType, said, signer.Key)
 		if err != nil {
 			return err
 		}
-		layer, err := static.NewAttestation(sealed, static.WithLayerMediaType(types.DssePayloadType),
-			static.WithAnnotations(map[string]string{"predicateType": predicateType}))
+		annotations, err := signer.annotations(ctx, signedEnvelope(sealed))
+		if err != nil {
+			return err
+		}
+		annotations["predicateType"] = predicateType
+		layer, err := static.NewAttestation(sealed, static.WithLayerMediaType(types.DssePayloadType), static.WithAnnotations(annotations))
 		if err != nil {
 			return err
 		}

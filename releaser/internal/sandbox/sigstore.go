@@ -1,0 +1,167 @@
+package sandbox
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// Sigstore stands in for a runner's OIDC endpoint, for Fulcio with its
+// certificate log, and for Rekor v1. It shares no code with their clients.
+type Sigstore struct {
+	// URL is that of both Fulcio and Rekor.
+	URL string
+
+	sandbox              *Sandbox
+	issuerKey, ctKey     *ecdsa.PrivateKey
+	rekorKey             *ecdsa.PrivateKey
+	rootCA, intermediate authority
+
+	mu        sync.Mutex
+	workflows map[string]Workflow // by request token
+	leaves    [][]byte            // the hashes of the log's entries
+}
+
+// A Workflow is what a certificate says of a job.
+type Workflow struct {
+	Identity, Issuer string
+	// Repository is the URL of the one that the job runs for.
+	Repository string
+}
+
+// An authority is a certificate with its key.
+type authority struct {
+	*x509.Certificate
+	key *ecdsa.PrivateKey
+}
+
+func newKey() *ecdsa.PrivateKey {
+	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader) // fails only for an unknown curve
+	return key
+}
+
+// newAuthority signs a new key with parent, or with itself. It is valid on any clock that a test may set.
+func newAuthority(template x509.Certificate, parent *authority) (authority, error) {
+	template.NotBefore, template.NotAfter = time.Unix(1, 0), time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
+	template.IsCA, template.BasicConstraintsValid, template.KeyUsage = true, true, x509.KeyUsageCertSign|x509.KeyUsageDigitalSignature
+	a := authority{&template, newKey()}
+	if parent == nil {
+		parent = &a
+	}
+	var err error
+	a.Certificate, err = parent.issue(&template, a.key.Public())
+	return a, err
+}
+
+func (a authority) issue(template *x509.Certificate, subject crypto.PublicKey) (*x509.Certificate, error) {
+	der, err := x509.CreateCertificate(rand.Reader, template, a.Certificate, subject, a.key)
+	if err != nil {
+		return nil, err
+	}
+	return x509.ParseCertificate(der)
+}
+
+func newSigstore(s *Sandbox) (_ *Sigstore, err error) {
+	g := &Sigstore{sandbox: s, issuerKey: newKey(), ctKey: newKey(), rekorKey: newKey(), workflows: map[string]Workflow{}}
+	if g.rootCA, err = newAuthority(x509.Certificate{Subject: pkix.Name{CommonName: "sandbox"}}, nil); err != nil {
+		return nil, err
+	}
+	g.intermediate, err = newAuthority(x509.Certificate{Subject: pkix.Name{CommonName: "sandbox intermediate"}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning}}, &g.rootCA)
+	return g, err
+}
+
+func (g *Sigstore) routes(mux *http.ServeMux) {
+	mux.Handle("GET /token", g.route("issue token", false, g.issueToken))
+	mux.Handle("POST /api/v2/signingCert", g.route("issue certificate", false, g.issueCertificate))
+	mux.Handle("POST /api/v1/log/entries", g.route("log entry", true, g.addEntry))
+}
+
+func (g *Sigstore) route(action string, write bool, serve func(*http.Request) reply) http.Handler {
+	return g.sandbox.front(func(r *http.Request) call {
+		return call{service: ServiceSigstore, action: action, write: write, serve: func(w http.ResponseWriter) { serve(r).send(w) }}
+	})
+}
+
+// Transport returns a transport that carries every request to this Sigstore, whatever its host.
+func (g *Sigstore) Transport() http.RoundTripper {
+	return carrier{strings.TrimPrefix(g.URL, "http://"), g.sandbox.carrier}
+}
+
+// Job starts a job with id-token: write, and returns its ACTIONS_ID_TOKEN_REQUEST_URL and _TOKEN.
+func (g *Sigstore) Job(w Workflow) (requestURL, requestToken string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	requestToken = "request-" + rand.Text()
+	g.workflows[requestToken] = w
+	return g.URL + "/token?api-version=2.0", requestToken
+}
+
+type oidcClaims struct {
+	jwt.RegisteredClaims
+	Workflow Workflow `json:"workflow"`
+}
+
+func bearer(r *http.Request) string {
+	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+}
+
+func (g *Sigstore) issueToken(r *http.Request) reply {
+	g.mu.Lock()
+	w, known := g.workflows[bearer(r)]
+	g.mu.Unlock()
+	if !known {
+		return problem(http.StatusUnauthorized, "Bad request token "+bearer(r))
+	}
+	claims := oidcClaims{jwt.RegisteredClaims{Issuer: w.Issuer, Subject: "repo:" + w.Repository, Audience: r.URL.Query()["audience"],
+		ExpiresAt: jwt.NewNumericDate(g.sandbox.now().Add(5 * time.Minute))}, w}
+	token, err := jwt.NewWithClaims(jwt.SigningMethodES256, claims).SignedString(g.issuerKey)
+	if err != nil {
+		return problem(http.StatusInternalServerError, err.Error())
+	}
+	return reply{status: http.StatusOK, body: map[string]string{"value": token}}
+}
+
+func signDigest(key *ecdsa.PrivateKey, message []byte) []byte {
+	digest := sha256.Sum256(message)
+	signature, _ := ecdsa.SignASN1(rand.Reader, key, digest[:]) // fails only for a broken key
+	return signature
+}
+
+func publicDER(key *ecdsa.PrivateKey) []byte {
+	der, _ := x509.MarshalPKIXPublicKey(key.Public()) // fails only for an unknown curve
+	return der
+}
+
+func keyID(key *ecdsa.PrivateKey) []byte {
+	id := sha256.Sum256(publicDER(key))
+	return id[:]
+}
+
+// object is JSON whose schema belongs to the service that is imitated.
+type object = map[string]any
+
+// TrustedRoot returns this Sigstore's trusted_root.json.
+func (g *Sigstore) TrustedRoot() []byte {
+	always := object{"start": "1970-01-01T00:00:01Z"}
+	log := func(key *ecdsa.PrivateKey) []object {
+		return []object{{"baseUrl": g.URL, "hashAlgorithm": "SHA2_256", "logId": object{"keyId": keyID(key)},
+			"publicKey": object{"rawBytes": publicDER(key), "keyDetails": "PKIX_ECDSA_P256_SHA_256", "validFor": always}}}
+	}
+	data, _ := json.MarshalIndent(object{
+		"mediaType": "application/vnd.dev.sigstore.trustedroot+json;version=0.1", "tlogs": log(g.rekorKey), "ctlogs": log(g.ctKey),
+		"certificateAuthorities": []object{{"uri": g.URL, "subject": object{"commonName": "sandbox"}, "validFor": always,
+			"certChain": object{"certificates": []object{{"rawBytes": g.intermediate.Raw}, {"rawBytes": g.rootCA.Raw}}}}},
+	}, "", "  ")
+	return append(data, '\n')
+}
