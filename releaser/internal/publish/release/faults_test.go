@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,6 +29,9 @@ type scenario struct {
 	do     func(context.Context, *lab) error
 	// sound checks what must hold however far the operation got.
 	sound func(*lab)
+	// covers, if set, picks the writes to disturb. After, if set, checks what the state cannot show.
+	covers func(write string) bool
+	after  func(l *lab, write string, kind sandbox.FaultKind)
 }
 
 // matrix learns the writes from an undisturbed run, so a new step is covered without being listed.
@@ -37,6 +41,9 @@ func (s scenario) matrix(t *testing.T, p *project) {
 	reference.box.ClearJournal()
 	ok(t, s.do(t.Context(), reference))
 	writes, want := reference.box.Writes(), reference.state()
+	if s.covers != nil {
+		writes = slices.DeleteFunc(writes, func(write string) bool { return !s.covers(write) })
+	}
 
 	var tried atomic.Int32
 	t.Cleanup(func() { fmt.Printf("%s: %d faults tried on %d writes\n", t.Name(), tried.Load(), len(writes)) })
@@ -54,6 +61,9 @@ func (s scenario) matrix(t *testing.T, p *project) {
 				equal(t, "the state after a rerun", l.state(), want)
 				l.world.Env = append(l.world.Env, "GOCACHE=off") // without which go compiles nothing
 				l.writesNothing(func() { ok(t, s.do(t.Context(), l)) })
+				if s.after != nil {
+					s.after(l, write, kind)
+				}
 			})
 		}
 	}

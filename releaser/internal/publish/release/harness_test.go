@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -103,6 +104,20 @@ func newProject(t *testing.T, replacements ...string) *project {
 	return p
 }
 
+// newSmallProject has only the given sections in its configuration, and so compiles nothing.
+func newSmallProject(t *testing.T, sections string) *project {
+	t.Helper()
+	p := newProject(t)
+	p.repo.Commit("Configure", map[string]string{config.FileName: "project: gull\ngithub: acme/gull\n" + sections})
+	return p
+}
+
+func newSmallLab(t *testing.T, sections string) *lab {
+	t.Helper()
+	t.Parallel()
+	return newSmallProject(t, sections).lab(t)
+}
+
 // commitAndTag signs a tag on a new commit.
 func (p *project) commitAndTag(name string) {
 	p.repo.Commit("Prepare "+name, map[string]string{"VERSION": name})
@@ -116,6 +131,10 @@ type lab struct {
 	box    *sandbox.Sandbox
 	origin *gittest.Repo // the sandbox's bare repository
 	world  release.World
+	// adjust, if set, changes the world of every run.
+	adjust func(*release.World)
+	// later is how far the clock has been put on.
+	later atomic.Int64
 }
 
 func newLab(t *testing.T, replacements ...string) *lab {
@@ -127,8 +146,9 @@ func newLab(t *testing.T, replacements ...string) *lab {
 // lab starts a sandbox whose clock stands still, and whose runs try nothing twice.
 func (p *project) lab(t *testing.T) *lab {
 	t.Helper()
-	now := func() time.Time { return gittest.Time().Add(time.Hour) }
-	l := &lab{project: p, t: t, box: must(sandbox.Start(sandbox.Options{Dir: t.TempDir(), Env: gittest.Env(t), Now: now}))}
+	l := &lab{project: p, t: t}
+	now := func() time.Time { return gittest.Time().Add(time.Hour + time.Duration(l.later.Load())) }
+	l.box = must(sandbox.Start(sandbox.Options{Dir: t.TempDir(), Env: gittest.Env(t), Now: now}))
 	t.Cleanup(func() { ok(t, l.box.Close()) })
 	l.origin = gittest.At(t, must(l.box.GitHub.CreateRepo(repository)))
 	gittest.At(t, p.repo.Dir).Push(l.origin.Dir)
@@ -157,6 +177,9 @@ func (l *lab) machine(tag string) (release.World, release.Request) {
 	w.InputRegistry = w.Registry
 	if l.world.Key != nil {
 		w.Key = l.world.Key
+	}
+	if l.adjust != nil {
+		l.adjust(&w)
 	}
 	checkout := gittest.Clone(l.t, l.origin.Dir).Open()
 	return w, release.Request{Tag: tag, Repository: cfg.GitHub, Checkout: checkout, ConfigFile: config.FileName,
