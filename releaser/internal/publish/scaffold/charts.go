@@ -189,7 +189,8 @@ func (s *survey) setValues(c *foundChart, pkg *config.Package) {
 
 // checkChart packages a chart as a release would, short of writing it.
 func (s *survey) checkChart(pkg config.Package) error {
-	vars := config.Vars{Project: s.draft.Project, Tag: "v1.0.0", Version: "1.0.0", ChartVersion: "1.0.0", Images: map[string]config.ImageRef{}}
+	vars := s.sampleVars()
+	vars.Images = map[string]config.ImageRef{}
 	for _, image := range s.draft.Images {
 		vars.Images[image.Name] = config.ImageRef{Repository: image.Repositories[0], Tag: vars.Tag, Digest: "sha256:" + strings.Repeat("0", 64)}
 	}

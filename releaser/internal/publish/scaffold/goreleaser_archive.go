@@ -35,6 +35,14 @@ func (r *releaser) convertArchives() {
 	for i, a := range r.Archives {
 		at := fmt.Sprintf("archives[%d]", i)
 		r.skipRest(at, a.Rest)
+		if _, filesAlone := a.Rest["meta"]; filesAlone {
+			continue
+		}
+		for _, id := range slices.Concat(a.IDs, a.Builds) {
+			if !slices.ContainsFunc(r.builds, func(b convertedBuild) bool { return b.id == id }) {
+				r.skipf(at, "no build with the id %s was taken over", id)
+			}
+		}
 		for _, group := range r.group(at, a) {
 			r.convertArchive(at, a, group)
 		}

@@ -66,7 +66,7 @@ func (r *releaser) convertBuild(at string, b releaserBuild) {
 		r.skipf(at+".binary", "%v", err)
 	}
 	if r.name(p, plainName.FindString(path.Base(cmp.Or(name, r.ProjectName)))); name != "" && p.binary.Name != path.Base(name) {
-		r.skipf(at+".binary", "a binary has one name on all platforms, here %s", p.binary.Name)
+		r.skipf(at+".binary", "the binary is named %s, in every release and on every platform", p.binary.Name)
 	}
 	p.outputs = append(p.outputs, p.binary.Name)
 	r.convertFlags(at, b, p)

@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/slipway/slipway/releaser/internal/publish/build"
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
@@ -118,11 +119,19 @@ func (s *survey) loaded() *config.Config {
 
 var errorPlace = regexp.MustCompile(`^` + config.FileName + `:\d+: `)
 
-// admit makes a change to the draft if it still loads afterwards, and otherwise says what was left out.
+func (s *survey) sampleVars() config.Vars {
+	return config.Vars{Project: s.draft.Project, Tag: "v1.0.0", Version: "1.0.0", ChartVersion: "1.0.0", Channel: "stable", Commit: strings.Repeat("0", 40)}
+}
+
+// admit makes a change to the draft if it still loads and can be built afterwards, and otherwise says what was left out.
 func (s *survey) admit(source string, change func(*config.Config)) bool {
 	changed := s.draft // changes only append and assign, so they leave the original as it is
 	change(&changed)
-	if _, err := s.parse(&changed); err != nil {
+	loaded, err := s.parse(&changed)
+	if err == nil {
+		_, err = build.Plan(loaded, s.sampleVars())
+	}
+	if err != nil {
 		s.notef(source, "gave a setting that is left out: %s", errorPlace.ReplaceAllString(cause(err), ""))
 		return false
 	}
