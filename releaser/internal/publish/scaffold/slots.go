@@ -103,7 +103,9 @@ func (m mapping) scalar(keys ...string) (at, text string) {
 func (m mapping) slot() *slot {
 	keys := []string{"repository"}
 	if imageKey.MatchString(m.at) {
-		keys = append(keys, "repo", "name", "image")
+		keys = []string{"image", "repository", "repo", "name"}
+	} else if _, image := m.scalar("image"); image != "" {
+		return nil // the repository is only the start of that image's name
 	}
 	for _, key := range keys {
 		if found := m.slotOf(key, []string{"tag", "version"}, []string{"digest"}); found != nil {
@@ -123,7 +125,10 @@ func (m mapping) slotOf(key string, tagKeys, digestKeys []string) *slot {
 	found.tagKey, found.tag = m.scalar(tagKeys...)
 	found.tag = cmp.Or(strings.TrimPrefix(parts[2], ":"), found.tag)
 	found.digestKey, _ = m.scalar(digestKeys...)
-	registryKey, registry := m.scalar("registry")
+	registryKey, registry := m.scalar("registry", "hub")
+	if registryKey == "" && key == "image" && !hasHost(found.name) {
+		registryKey, registry = m.scalar("repository")
+	}
 	found.registry, found.split = registry, registryKey != "" || !strings.Contains(found.name, "/") && key == "name"
 	return found
 }
