@@ -11,7 +11,6 @@ import (
 
 	"helm.sh/helm/v3/pkg/kube"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,10 +23,11 @@ import (
 )
 
 // An applier is Helm's client under the engine's rules: CRDs only move
-// forward, and nothing precious is deleted.
+// forward, InjectorConfigs come before pods, and nothing precious is deleted.
 type applier struct {
 	*waiter
-	crds crdWriter
+	crds    crdWriter
+	configs activator
 	// undoing makes Helm record a rollback as done even if it is not healthy, for the
 	// objects are back either way. The verdict is then in unhealthy.
 	undoing   bool
@@ -115,8 +115,9 @@ func (a *applier) Create(resources kube.ResourceList) (*kube.Result, error) {
 		_, err := resource.NewHelper(info.Client, info.Mapping).Get(info.Namespace, info.Name)
 		return err != nil
 	})
-	if len(resources) == 0 {
-		return &kube.Result{}, nil
+	resources, err := a.configs.beforeCreate(a.ctx, resources)
+	if err != nil || len(resources) == 0 {
+		return &kube.Result{}, err
 	}
 	result, err := a.Client.Create(resources)
 	notHook := func(info *resource.Info) bool { return !isHook(object(info)) || lasts(object(info)) }
@@ -134,11 +135,10 @@ func (a *applier) Create(resources kube.ResourceList) (*kube.Result, error) {
 
 func (a *applier) Update(original, target kube.ResourceList, force bool) (*kube.Result, error) {
 	// They were written before Helm began, but from another rendering, whose certificates differ.
-	var crds rendering
-	for _, info := range target {
-		crds.objects = append(crds.objects, object(info))
+	if _, err := a.crds.write(a.ctx, rendering{objects: objectsOf(target)}); err != nil {
+		return &kube.Result{}, err
 	}
-	if _, err := a.crds.write(a.ctx, crds); err != nil {
+	if err := a.configs.activate(a.ctx, configsAmong(objectsOf(target))); err != nil {
 		return &kube.Result{}, err
 	}
 	target = except(target, manifest.IsCRD)
@@ -235,11 +235,8 @@ func (a *applier) unstick(ctx context.Context, o health.Object) error {
 	}
 	for _, pod := range pods.Items {
 		revision := pod.Labels[appsv1.StatefulSetRevisionLabel]
-		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		})
 		good := revision == set.Status.UpdateRevision || revision == set.Status.CurrentRevision && !a.crds.Backward
-		if metav1.IsControlledBy(&pod, set) && !ready && !good {
+		if metav1.IsControlledBy(&pod, set) && !isReady(&pod) && !good {
 			err := client.CoreV1().Pods(o.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 				return err

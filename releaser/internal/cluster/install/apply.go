@@ -26,7 +26,7 @@ const recoveryPause = 5 * time.Second
 // helmFor sets Helm up for one action on a package. Its revisions are signed with the journal's ID.
 func (s *session) helmFor(ctx context.Context, planned step, place state.Place) (*action.Configuration, *applier) {
 	helm, waits := s.helm(ctx, place.Namespace)
-	client := &applier{waiter: waits, crds: s.crdWriter(planned, place)}
+	client := &applier{waiter: waits, crds: s.crdWriter(planned, place), configs: activator{session: s, place: place, backward: planned.backward}}
 	helm.KubeClient = client
 	if j := s.state.Journal; j != nil {
 		helm.Releases.Driver = signer{helm.Releases.Driver, j.ID}
@@ -68,7 +68,7 @@ func (s *session) apply(ctx context.Context, planned step, c change, f *forecast
 	if c.action == ActionRollback {
 		helm, client := s.helmFor(ctx, planned, c.want.Place)
 		client.undoing = planned.restsOnLater(c)
-		if err := client.explain(s.revert(helm, c.want.Place, c.want.Revision)); err != nil {
+		if err := s.revert(helm, client, c.want.Place, c.want.Revision); err != nil {
 			return nil, err
 		}
 		return helm.Releases.Last(c.want.ReleaseName)
@@ -116,6 +116,7 @@ func (s *session) deploy(ctx context.Context, planned step, c change, foreseen r
 	}
 	helm, client := s.helmFor(ctx, planned, c.want.Place)
 	client.undoing = planned.restsOnLater(c)
+	client.configs.expect(foreseen.objects, s.running[c.name])
 	if err := client.createMissing(slices.DeleteFunc(slices.Clone(foreseen.plainCRDs), manifest.IsCRD)); err != nil {
 		return nil, err
 	}
@@ -169,10 +170,15 @@ func (a *applier) createMissing(objects []manifest.Object) error {
 	return nil
 }
 
-func (s *session) revert(helm *action.Configuration, place state.Place, revision int) error {
+func (s *session) revert(helm *action.Configuration, client *applier, place state.Place, revision int) error {
+	// If the revision cannot be read, Helm says so.
+	if h, err := s.history(place); err == nil && h.at(revision) != nil {
+		objects, _ := recordedObjects(h.at(revision))
+		client.configs.expect(objects, h.latest())
+	}
 	rollback := action.NewRollback(helm)
 	rollback.Version, rollback.Wait, rollback.Timeout, rollback.MaxHistory = revision, true, s.Timeout, MaxHistory
-	return rollback.Run(place.ReleaseName)
+	return client.explain(rollback.Run(place.ReleaseName))
 }
 
 // settle clears away the step's own unfinished revision, and returns the history.

@@ -33,7 +33,7 @@ func TestOnAPIServer(t *testing.T) {
 		name string
 		run  func(*testing.T, *site)
 	}{
-		{"killed-upgrade", killedUpgrade}, {"killed-undo", killedUndo}, {"killed-install", killedInstall},
+		{"injected", injectedAddOn}, {"killed-upgrade", killedUpgrade}, {"killed-undo", killedUndo}, {"killed-install", killedInstall},
 		{"life", lifeCycle}, {"path", requiredAndWithdrawn}, {"ha", haAndHelmValues}, {"reshape", addedAndDropped},
 		{"order", slowNeed}, {"crash", crashKeepsCRDs}, {"tests", failedTest}, {"checks", preflightRefusals},
 		{"kinds", newKinds}, {"dry", dryRun}, {"trust", feedTrust}, {"data", volumes}, {"stuck", stuckStatefulSet},

@@ -25,6 +25,8 @@ type preflight struct {
 	objects map[string][]manifest.Object
 	// changed says that something earlier has changed what a template may look up.
 	changed bool
+	// injectorChanges says that something earlier installs or upgrades the injector.
+	injectorChanges bool
 }
 
 // A forecast is what the preflight found out about a change.
@@ -107,6 +109,10 @@ func (p *preflight) checkChange(ctx context.Context, planned step, c change, liv
 		p.on.crds = append(p.on.crds, onlyCRDs(f.all())...)
 		return f, nil
 	}
+	if err := p.checkInjector(ctx, planned, c, f.rendering); err != nil {
+		return f, err
+	}
+	p.injectorChanges = p.injectorChanges || c.action != ActionKeep && slices.ContainsFunc(f.objects, isInjector)
 	return f, p.askServer(ctx, planned, c, before, f.rendering)
 }
 

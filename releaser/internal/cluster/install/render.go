@@ -11,6 +11,7 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/manifest"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -38,7 +39,7 @@ func (p Product) Render(ctx context.Context, w io.Writer, o InstallOptions, kube
 	if err != nil {
 		return err
 	}
-	var namespaces []string
+	var namespaces, injected []string
 	var crds, others []manifest.Object
 	for _, c := range planned.changes {
 		// Needs are rendered even if not shown, for the APIs that their CRDs add.
@@ -52,8 +53,17 @@ func (p Product) Render(ctx context.Context, w io.Writer, o InstallOptions, kube
 		}
 		namespaces, crds = union(namespaces, []string{c.want.Namespace}), append(crds, onlyCRDs(r.all())...)
 		others = append(others, slices.DeleteFunc(r.inOrder(), manifest.IsCRD)...)
+		if slices.ContainsFunc(r.inOrder(), isInjectorConfig) {
+			injected = append(injected, c.want.Namespace, s.wish.namespace)
+		}
 	}
-	text, err := manifest.Format(slices.Concat(namespaceObjects(namespaces, others), crds, slices.DeleteFunc(others, isNamespace))...)
+	first := namespaceObjects(namespaces, others)
+	for _, namespace := range first {
+		if slices.Contains(injected, namespace.GetName()) && undecided(namespace) {
+			manifest.AddMetadata(namespace, map[string]string{v1alpha1.LabelInject: v1alpha1.InjectEnabled}, nil)
+		}
+	}
+	text, err := manifest.Format(slices.Concat(first, crds, slices.DeleteFunc(others, isNamespace))...)
 	if err == nil {
 		_, err = io.WriteString(w, text)
 	}
@@ -82,7 +92,7 @@ func (s *session) planRender(ctx context.Context, o InstallOptions) (planned ste
 	return planned, func(name string) bool { return len(o.Packages) == 0 || o.WithNeeds || slices.Contains(names, name) }, err
 }
 
-// inOrder puts hooks before or after the objects, as Helm would run them.
+// inOrder puts hooks before or after the objects, as Helm would run them, and InjectorConfigs before any pod.
 func (r rendering) inOrder() []manifest.Object {
 	var before, after []manifest.Object
 	for _, hook := range r.hooks {
@@ -92,7 +102,9 @@ func (r rendering) inOrder() []manifest.Object {
 			after = append(after, hook)
 		}
 	}
-	return slices.Concat(r.plainCRDs, before, r.objects, after)
+	configs := configsAmong(r.objects)
+	rest := slices.DeleteFunc(slices.Clone(r.objects), func(o manifest.Object) bool { return slices.Contains(configs, o) })
+	return slices.Concat(r.plainCRDs, configs, before, rest, after)
 }
 
 func isNamespace(o manifest.Object) bool { return manifest.Kind(o) == "Namespace" }

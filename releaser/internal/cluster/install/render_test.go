@@ -49,6 +49,18 @@ func TestRender(t *testing.T) {
 	wantError(t, err, fault.ExitInvalid, "cannot be a Helm release's")
 }
 
+func TestRenderInjectorConfig(t *testing.T) {
+	p := newProject(t, "tern")
+	p.release("1.0.0", pkg("core").with("templates/config.yaml", "{apiVersion: slipway.dev/v1alpha1, kind: InjectorConfig, metadata: {name: proxy}}"))
+	var out strings.Builder
+	check(t, p.product().Render(t.Context(), &out, InstallOptions{}, ""))
+	objects, err := manifest.Parse(out.String())
+	check(t, err)
+	equal(t, "the namespace's labels", fmt.Sprint(objects[0].GetLabels()), "map[slipway.dev/inject:enabled]")
+	equal(t, "the first object after it", objects[1].GetKind(), "InjectorConfig")
+	equal(t, "objects", len(objects), 4)
+}
+
 func TestParseValues(t *testing.T) {
 	got, err := ParseValues([][]byte{[]byte("a: {b: 1, c: 2}"), []byte("\xef\xbb\xbfa:\r\n  c: 3\r\n"), nil}, []string{"a.d=x,e=null"})
 	check(t, err)

@@ -128,7 +128,7 @@ func (s *session) undoEntry(ctx context.Context, e state.Entry) (revision int, u
 	defer cancel()
 	helm, client := s.helmFor(limited, step{backward: true}, e.Place)
 	client.undoing = true
-	if err := client.explain(s.revert(helm, e.Place, e.Revision)); err != nil {
+	if err := s.revert(helm, client, e.Place, e.Revision); err != nil {
 		// Helm leaves a rollback pending when its hook fails, which would bar helm too.
 		_, settleErr := s.settle(e.Place, 0)
 		return 0, nil, errors.Join(err, settleErr)
