@@ -71,7 +71,7 @@ type Result struct {
 // A Failure is a patch that was left out.
 type Failure struct {
 	Config string
-	// Refuses says that the config wants no pod without its patch.
+	// Refuses says that the config wants no pod without its patch. Such a failure is the last.
 	Refuses bool
 	Err     error
 }
@@ -137,8 +137,11 @@ func (s Set) Apply(ctx context.Context, r Request) Result {
 		}
 		next, err := c.patch(ctx, d, r)
 		switch {
+		case err != nil && c.spec.FailurePolicy == v1alpha1.PatchFailureFail:
+			// There will be no pod, and the configs that build on this one would only fail after it.
+			return Result{Pod: r.Pod, Failures: append(result.Failures, Failure{Config: c.name, Refuses: true, Err: err})}
 		case err != nil:
-			result.Failures = append(result.Failures, Failure{c.name, c.spec.FailurePolicy == v1alpha1.PatchFailureFail, err})
+			result.Failures = append(result.Failures, Failure{Config: c.name, Err: err})
 		case next.edits > 0:
 			book.add(c.name, next.marks)
 			d, podLabels, result.Applied = draft{pod: next.pod, room: next.room}, labelsOf(next.pod), append(result.Applied, c.name)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -73,10 +72,10 @@ func (m *mutator) Handle(ctx context.Context, r admission.Request) admission.Res
 	}
 	request.Pod = pod.Object
 	result := set.Apply(ctx, request)
-	warnings, refusals := m.tell(r, &pod, result.Failures)
+	warnings, refusal := m.tell(r, &pod, result.Failures)
 	switch {
-	case len(refusals) > 0:
-		return admission.Denied(strings.Join(refusals, "; ")).WithWarnings(warnings...)
+	case refusal != "":
+		return admission.Denied(refusal).WithWarnings(warnings...)
 	case !result.Changed:
 		return admission.Allowed("").WithWarnings(warnings...)
 	}
@@ -120,12 +119,11 @@ func (m *mutator) surroundings(ctx context.Context, name string, set inject.Set)
 }
 
 // tell logs each failure and, unless the request is a dry run, records it on the pod's owner.
-func (m *mutator) tell(r admission.Request, pod *unstructured.Unstructured, failures []inject.Failure) (warnings, refusals []string) {
+func (m *mutator) tell(r admission.Request, pod *unstructured.Unstructured, failures []inject.Failure) (warnings []string, refusal string) {
 	for _, f := range failures {
 		reason, text := "PatchSkipped", "left out "+f.String()
 		if f.Refuses {
-			reason, text = "PodRefused", f.String()
-			refusals = append(refusals, text)
+			reason, text, refusal = "PodRefused", f.String(), f.String()
 		} else {
 			warnings = append(warnings, text)
 		}
@@ -136,7 +134,7 @@ func (m *mutator) tell(r admission.Request, pod *unstructured.Unstructured, fail
 			m.events.Eventf(owner, config, corev1.EventTypeWarning, reason, "Inject", "%s", text)
 		}
 	}
-	return warnings, refusals
+	return warnings, refusal
 }
 
 // ownerOf returns the pod's controller, or else its first owner.
