@@ -1,6 +1,10 @@
 package cli
 
 import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
@@ -67,8 +71,23 @@ func setUpScript(t *testing.T, env *testscript.Env, signers string, publicKey []
 	site.Commit("Add the site", map[string]string{"install.sh": "VERSION=v0.0.1\r\n"})
 	site.Push(website)
 	env.Vars = append(env.Vars, "GITHUB_SERVER_URL="+box.GitHub.URL, "GITHUB_TOKEN="+box.Token, "ORIGIN="+origin,
-		"REGISTRY="+box.Registry.Host, "SITE="+box.GitHub.PagesURL("acme/gull", "gh-pages"))
-	return os.WriteFile(filepath.Join(env.WorkDir, "cosign.pub"), publicKey, 0o644)
+		"REGISTRY="+box.Registry.Host, "SITE="+box.GitHub.PagesURL("acme/gull", "gh-pages"),
+		"WEBSITE="+box.GitHub.PagesURL("acme/website", "main"), "SIGSTORE="+box.Sigstore.URL, "SMTP="+box.Inbox.SMTP)
+	return errors.Join(os.WriteFile(filepath.Join(env.WorkDir, "cosign.pub"), publicKey, 0o644),
+		os.WriteFile(filepath.Join(env.WorkDir, "trusted_root.json"), box.Sigstore.TrustedRoot(), 0o644))
+}
+
+// grantSecrets gives a script an OIDC identity, a webhook, and the key of the App 1234 on the website.
+func grantSecrets(ts *testscript.TestScript, box *sandbox.Sandbox) {
+	address, bearer := box.Sigstore.Job(sandbox.Workflow{Issuer: config.DefaultIssuer, Repository: box.GitHub.URL + "/acme/gull",
+		Identity: "https://github.com/acme/gull/.github/workflows/slipway-release.yml@refs/heads/main"})
+	ts.Setenv("ACTIONS_ID_TOKEN_REQUEST_URL", address)
+	ts.Setenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN", bearer)
+	ts.Setenv("SLIPWAY_WEBHOOK_CHAT", box.Inbox.WebhookURL("chat"))
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	ts.Check(err)
+	box.GitHub.InstallApp("1234", &key.PublicKey, "acme/website")
+	ts.Setenv("SLIPWAY_WEBSITE_APP_KEY", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
 }
 
 // status N PROGRAM ARGS... is exec for a program that must exit with status N.
@@ -93,7 +112,8 @@ func expand(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 // forge writes prints the writes since it was last called; forge release TAG
-// prints a release's body and assets; forge fail KEY fails a write for good.
+// prints a release's body and assets; forge fail KEY fails a write for good;
+// forge secrets is [grantSecrets]; forge told prints the events, mails and posts.
 func forge(ts *testscript.TestScript, _ bool, args []string) {
 	box := ts.Value("sandbox").(*sandbox.Sandbox)
 	switch args[0] {
@@ -105,6 +125,18 @@ func forge(ts *testscript.TestScript, _ bool, args []string) {
 		fmt.Fprintln(ts.Stdout(), published.Body)
 		for _, asset := range published.Assets {
 			fmt.Fprintln(ts.Stdout(), asset.Name)
+		}
+	case "secrets":
+		grantSecrets(ts, box)
+	case "told":
+		for _, event := range box.GitHub.Dispatches("acme/website") {
+			fmt.Fprintf(ts.Stdout(), "event %s %s\n", event.Event, event.Payload)
+		}
+		for _, mail := range box.Inbox.Mails() {
+			fmt.Fprintf(ts.Stdout(), "mail %s\n", mail.To)
+		}
+		for _, post := range box.Inbox.Posts() {
+			fmt.Fprintf(ts.Stdout(), "post %q\n", post.Text)
 		}
 	case "fail":
 		box.Intercept(sandbox.Once(args[1], sandbox.Fault{Kind: sandbox.Fail, Status: http.StatusBadRequest}))

@@ -8,23 +8,44 @@ import (
 	"testing"
 
 	"github.com/slipway/slipway/releaser/internal/envelope"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git/gittest"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
 )
 
-// The sample is a seal as a release stored it. It must keep opening whole.
+// The samples are seals as releases stored them. They must keep opening whole.
 func TestStoredSealOpensWhole(t *testing.T) {
-	repo := gittest.New(t)
-	if err := os.CopyFS(repo.Dir, os.DirFS("../../../../testdata/formats/seal-1")); err != nil {
-		t.Fatal(err)
-	}
-	repo.Git("update-ref", record.RefPrefix+"v1.1.0", string(repo.Commit("Seal", nil)))
+	repo := sample(t, "seal-1")
 	keys, err := envelope.ParseKeys([]byte(repo.Git("show", "HEAD:cosign.pub")))
 	if err != nil {
 		t.Fatal(err)
 	}
-	seal, err := record.Store{Scratch: gittest.NewScratch(t, nil), Remote: repo.Remote(), Repository: "acme/gull", Trust: sign.Trust{Keys: keys}}.Load(t.Context(), "v1.1.0")
+	opensWhole(t, repo, "v1.1.0", sign.Trust{Keys: keys})
+}
+
+func TestStoredKeylessSealOpensWhole(t *testing.T) {
+	repo := sample(t, "seal-keyless-1")
+	root, err := sign.ParseRoot([]byte(repo.Git("show", "HEAD:trusted_root.json")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	workflow := config.Trusted{Identity: "https://github.com/acme/gull/*", Issuer: config.DefaultIssuer}
+	opensWhole(t, repo, "v0.1.0", sign.Trust{Workflows: &sign.Workflows{Root: root, Identities: []config.Trusted{workflow}, Repository: "acme/gull"}})
+}
+
+func sample(t *testing.T, name string) *gittest.Repo {
+	repo := gittest.New(t)
+	if err := os.CopyFS(repo.Dir, os.DirFS("../../../../testdata/formats/"+name)); err != nil {
+		t.Fatal(err)
+	}
+	repo.Commit("Seal", nil)
+	return repo
+}
+
+func opensWhole(t *testing.T, repo *gittest.Repo, tag string, trust sign.Trust) {
+	repo.Git("update-ref", record.RefPrefix+tag, "HEAD")
+	seal, err := record.Store{Scratch: gittest.NewScratch(t, nil), Remote: repo.Remote(), Repository: "acme/gull", Trust: trust}.Load(t.Context(), tag)
 	if err != nil {
 		t.Fatal(err)
 	}
