@@ -18,15 +18,16 @@ const maxReason = 500
 func (a *app) feedCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "feed",
-		Short: "Read and steer the signed version feed",
-		Long: `Read and steer the signed version feed.
+		Short: "Read, steer and serve the signed version feed",
+		Long: `Read, steer and serve the signed version feed.
 
 The commands that steer it need a release's credentials, and use the default branch's
 configuration. Like a release, each can be run again, and then writes only what is left.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(a.feedShowCommand(), a.feedRenewCommand(), a.feedWithdrawCommand(), a.feedRequireCommand(), a.feedRolloutCommand())
+	command.AddCommand(a.feedShowCommand(), a.feedRenewCommand(), a.feedWithdrawCommand(), a.feedRequireCommand(), a.feedRolloutCommand(),
+		a.feedServeCommand())
 	return command
 }
 
