@@ -107,6 +107,12 @@ func (f clusterFlags) source() (*source.Client, error) {
 	return client, nil
 }
 
+func (f clusterFlags) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+}
+
 // productOnCluster is [app.product] on the cluster that kubectl would use. It makes no request.
 func (a *app) productOnCluster(f clusterFlags) (install.Product, error) {
 	p, err := a.product(f)
@@ -114,9 +120,7 @@ func (a *app) productOnCluster(f clusterFlags) (install.Product, error) {
 		return p, err
 	}
 	klog.SetLogger(klog.Logger{}) // client-go logs what it also returns
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
-	p.Config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
+	p.Config, err = f.loader().ClientConfig()
 	switch {
 	case clientcmd.IsEmptyConfig(err):
 		return p, fault.Invalid("no cluster is configured\nSet KUBECONFIG, or name a file with --kubeconfig.")
@@ -148,6 +152,8 @@ func (a *app) moveTogether(ctx context.Context, p install.Product, named []strin
 // report prints what an operation did. After a failure that is the steps which were completed before it.
 func (a *app) report(f clusterFlags, result install.Result, err error) error {
 	switch {
+	case err == nil:
+		defer a.showNotice(f)
 	case errors.Is(err, install.ErrFailedBefore):
 		err = fault.Refused("%s\nTo try it again, add --retry.", firstLine(err.Error()))
 	case errors.Is(err, context.Canceled) && !f.dryRun:

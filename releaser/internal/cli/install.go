@@ -94,7 +94,13 @@ func (a *app) install(ctx context.Context, f installFlags) error {
 		return a.render(ctx, p, o, f.kubeVersion)
 	}
 	result, err := p.Install(ctx, o)
-	return a.report(f.clusterFlags, result, err)
+	if err := a.report(f.clusterFlags, result, err); err != nil {
+		return err
+	}
+	if installsOperator(result) && !f.dryRun {
+		a.offerVersionCheck(ctx, p)
+	}
+	return nil
 }
 
 // render prints all of the manifests or none, since kubectl may be reading.

@@ -11,22 +11,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
+	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
 	"github.com/slipway/slipway/releaser/internal/fault"
-	"github.com/slipway/slipway/releaser/version"
 )
 
 // A productStatus is what the cluster says of a product, and what its feed adds.
 type productStatus struct {
 	install.Status
-	// Available is the channel's head, if that is higher than what is installed.
-	Available string `json:"available,omitempty"`
-	// Security and Breaking say that a release up to Available has that mark.
-	Security  bool             `json:"security,omitempty"`
-	Breaking  bool             `json:"breaking,omitempty"`
-	Withdrawn *feed.Withdrawal `json:"withdrawn,omitempty"`
+	versioncheck.Offer
 	// FeedError says why the fields above are not known.
 	FeedError string `json:"feedError,omitempty"`
 }
@@ -38,7 +32,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status [PACKAGE...]",
 		Short: "Show what is installed on a cluster, its health, and what the feed offers",
 		Long: `Show each product that Slipway installed on a cluster: its release, the health of
-its packages, and what its feed offers. Nothing is written.`,
+its packages, and what its feed offers. The cluster is not changed.`,
 		Example: "  slipway status\n  slipway status core --output json",
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.status(command.Context(), args, flags, offline)
@@ -71,6 +65,7 @@ func (a *app) status(ctx context.Context, named []string, flags clusterFlags, of
 		s.FeedURL = source.Display(s.FeedURL)
 		products, texts = append(products, s), append(texts, s.text())
 	}
+	defer a.showNotice(flags)
 	return a.print(struct {
 		Products []productStatus `json:"products"`
 	}{products}, cmp.Or(strings.Join(texts, "\n"), "Slipway has installed nothing here.\n"))
@@ -103,25 +98,11 @@ func choosePackages(installed []install.PackageStatus, named []string) ([]instal
 
 func (s *productStatus) readFeed(ctx context.Context, p install.Product) {
 	f, err := p.ReadFeed(ctx)
-	if err != nil {
+	if err == nil {
+		s.Offer, err = versioncheck.OfferOf(f, s.Channel, s.Version)
+	}
+	if s.FeedError = ""; err != nil {
 		s.FeedError = firstLine(err.Error())
-		return
-	}
-	channel := f.Channels[s.Channel]
-	if channel == nil {
-		s.FeedError = fmt.Sprintf("the feed has no channel %q", s.Channel)
-		return
-	}
-	s.FeedError = ""
-	head, found := channel.Highest(func(v version.Version) bool { return v.Prerelease() == "" && v.Compare(s.Version) > 0 })
-	s.Available = head.Tag
-	for _, r := range channel.Releases {
-		if r.Version == s.Version {
-			s.Withdrawn = r.Withdrawn
-		}
-		if found && r.Version.Compare(s.Version) > 0 && r.Version.Compare(head.Version) <= 0 {
-			s.Security, s.Breaking = s.Security || r.Security, s.Breaking || r.Breaking
-		}
 	}
 }
 

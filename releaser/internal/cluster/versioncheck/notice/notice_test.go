@@ -1,0 +1,70 @@
+package notice
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
+)
+
+func TestEachClustersNewsIsShownOnceAmongManyShells(t *testing.T) {
+	cache := Cache(t.TempDir())
+	tell := func(cluster, version string) {
+		t.Helper()
+		if err := os.MkdirAll(cache.mark(cluster, ""), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := cache.queue(cluster, []versioncheck.Finding{{Key: version}}, cluster+" "+version); err != nil {
+			t.Fatal(err)
+		}
+	}
+	shown := func(want ...string) {
+		t.Helper()
+		var shells [8]strings.Builder
+		var showing sync.WaitGroup
+		for i := range shells {
+			showing.Go(func() { cache.Show(&shells[i]) })
+		}
+		showing.Wait()
+		var all string
+		for i := range shells {
+			all += shells[i].String()
+		}
+		for _, line := range want {
+			if !strings.Contains(all, line+"\n") {
+				t.Errorf("%q is missing from %q", line, all)
+			}
+		}
+		if _, err := os.Stat(cache.pendingDir()); err == nil || strings.Count(all, "\n") != len(want) {
+			t.Errorf("got %q, want %q and no pending folder", all, want)
+		}
+	}
+	tell("prod", "v1")
+	tell("test", "v1")
+	shown("prod v1", "test v1")
+	tell("prod", "v1")
+	shown()
+	tell("prod", "v2")
+	tell("prod", "v3")
+	shown("prod v3")
+}
+
+func TestTarget(t *testing.T) {
+	for line, want := range map[string]string{
+		"get pods": "  true",
+		"--context prod --kubeconfig=/k apply -f x":   "/k prod true",
+		"exec web -- tool --context other -s":         "  true",
+		"config use-context prod":                     "  false",
+		"version --client":                            "  false",
+		"get --help":                                  "  false",
+		"get pods --server=https://elsewhere.example": "  false",
+	} {
+		kubeconfig, context, ok := Target(strings.Fields(line))
+		if got := fmt.Sprintf("%s %s %t", kubeconfig, context, ok); got != want {
+			t.Errorf("kubectl %s: got %q, want %q", line, got, want)
+		}
+	}
+}
