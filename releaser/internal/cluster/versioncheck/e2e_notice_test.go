@@ -124,7 +124,8 @@ func (w *world) testSlipway(t *testing.T) {
 		t.Errorf("the notice comes again: %s", notice)
 	}
 
-	install := append([]string{"install"}, w.mirrorOfSlipway(t, slipway)...)
+	w.kubectl(t, "create", "serviceaccount", "default") // the engine waits for it, and no controller makes it here
+	install := append([]string{"install", "--namespace=default"}, w.mirrorOfSlipway(t, slipway)...)
 	suspended := func() string {
 		return w.kubectl(t, "get", "versionchecks", "--output=jsonpath={.items[*].spec.suspend}")
 	}
