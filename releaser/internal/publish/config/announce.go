@@ -17,8 +17,8 @@ type Announce struct {
 
 // Interest says which releases an audience hears of.
 type Interest struct {
-	Channels    []string `yaml:"channels"` // none means all
-	Prereleases bool     `yaml:"prereleases"`
+	Channels    []string `yaml:"channels"`    // none means all
+	Prereleases bool     `yaml:"prereleases"` // whether pre-releases are announced too
 }
 
 // Covers reports whether the audience hears of such a release.
@@ -40,15 +40,15 @@ type Email struct {
 	TLS string `yaml:"tls"`
 	// Anonymous says that the server takes mail without a login.
 	Anonymous bool     `yaml:"anonymous"`
-	From      string   `yaml:"from"`
-	To        []string `yaml:"to"`
-	ReplyTo   string   `yaml:"replyTo"`
+	From      string   `yaml:"from"`    // the sender's address
+	To        []string `yaml:"to"`      // the recipients' addresses
+	ReplyTo   string   `yaml:"replyTo"` // where answers go
 	Interest  `yaml:",inline"`
 }
 
 // A Webhook is an announcement to a Slack-compatible URL, which is in [Webhook.Variable].
 type Webhook struct {
-	Name     string `yaml:"name"`
+	Name     string `yaml:"name"` // its URL is a secret that is named after this
 	Interest `yaml:",inline"`
 }
 

@@ -8,9 +8,9 @@ package config
 
 // Config is slipway.yaml.
 type Config struct {
-	Version   int        `yaml:"version"`
-	Project   string     `yaml:"project"`
-	GitHub    string     `yaml:"github"` // owner/name
+	Version   int        `yaml:"version"` // the file's format: 1
+	Project   string     `yaml:"project"` // a lower-case name, which is also the default namespace
+	GitHub    string     `yaml:"github"`  // owner/name; default: GITHUB_REPOSITORY, else the origin remote
 	Channels  []Channel  `yaml:"channels"`
 	Tags      Tags       `yaml:"tags"`
 	Notes     Notes      `yaml:"notes"`
@@ -35,53 +35,53 @@ type Config struct {
 
 // A Channel is a line of releases with a tag grammar of its own. The first is the default.
 type Channel struct {
-	Name     string   `yaml:"name"`
-	Tag      string   `yaml:"tag"`
+	Name     string   `yaml:"name"`     // such as stable or edge
+	Tag      string   `yaml:"tag"`      // the grammar, such as "v{semver}" or "edge-{yy}.{m}.{n}"
 	Also     []string `yaml:"also"`     // earlier grammars of the same line
 	Branches []string `yaml:"branches"` // globs; none means any branch
 }
 
 // Tags says which tags may be released.
 type Tags struct {
-	Signers       string `yaml:"signers"`
-	AllowUnsigned bool   `yaml:"allowUnsigned"`
-	AllowGaps     bool   `yaml:"allowGaps"`
+	Signers       string `yaml:"signers"`       // the file of keys that may sign tags; default: .github/release-signers
+	AllowUnsigned bool   `yaml:"allowUnsigned"` // accepts lightweight and unsigned tags
+	AllowGaps     bool   `yaml:"allowGaps"`     // lets tags skip numbers
 }
 
 // Notes says where release notes come from: File, or else the commits.
 type Notes struct {
-	File string `yaml:"file"`
-	From string `yaml:"from"`
+	File string `yaml:"file"` // a changelog with a section for each release
+	From string `yaml:"from"` // commits, which is the default
 }
 
 // Hooks run in the exported commit, in order.
 type Hooks struct {
-	Before []Command `yaml:"before"`
-	After  []Command `yaml:"after"`
+	Before []Command `yaml:"before"` // commands before the build
+	After  []Command `yaml:"after"`  // commands after the build, with its digests and charts at hand
 }
 
 // A Command is a program and its arguments. No shell reads it.
 type Command struct {
-	Run []Template          `yaml:"run"`
-	Dir string              `yaml:"dir"`
-	Env map[string]Template `yaml:"env"`
+	Run []Template          `yaml:"run"` // the program and its arguments
+	Dir string              `yaml:"dir"` // default: the repository's root
+	Env map[string]Template `yaml:"env"` // variables to add
 }
 
 // Charts lists the product's packages and where they are published.
 type Charts struct {
-	OCI      []string  `yaml:"oci"` // the chart's name is appended
+	OCI      []string  `yaml:"oci"` // registries and paths; the chart's name is appended
 	Index    *Index    `yaml:"index"`
-	Packages []Package `yaml:"packages"` // after loading, each follows those that it needs
+	Packages []Package `yaml:"packages"` // the charts; each is installed after those that it needs
 	// Umbrella names a generated chart that holds every package, for plain Helm.
 	Umbrella string `yaml:"umbrella"`
 }
 
 // Index locates a classic Helm repository.
 type Index struct {
-	Path   Template `yaml:"path"`
-	GitHub string   `yaml:"github"`
-	Branch string   `yaml:"branch"`
-	URL    string   `yaml:"url"` // where the branch's root is served
+	Path   Template `yaml:"path"`   // the folder of index.yaml; default: charts
+	GitHub string   `yaml:"github"` // owner/name; default: that of pages
+	Branch string   `yaml:"branch"` // default: that of pages
+	URL    string   `yaml:"url"`    // where the branch's root is served
 }
 
 // Keep leaves a package's version or appVersion as Chart.yaml has it.
@@ -89,14 +89,14 @@ const Keep Template = "keep"
 
 // A Package is a chart of the product.
 type Package struct {
-	Name        string   `yaml:"name"`
-	Path        string   `yaml:"path"`
-	Needs       []string `yaml:"needs"`
-	Optional    bool     `yaml:"optional"`
+	Name        string   `yaml:"name"`        // what users and other packages call it
+	Path        string   `yaml:"path"`        // the chart's folder
+	Needs       []string `yaml:"needs"`       // the packages that are installed before it
+	Optional    bool     `yaml:"optional"`    // installed only when asked for
 	ReleaseName string   `yaml:"releaseName"` // empty: the chart's name
-	Namespace   string   `yaml:"namespace"`
-	Version     Template `yaml:"version"`    // empty: [Vars.ChartVersion]
-	AppVersion  Template `yaml:"appVersion"` // default: the tag
+	Namespace   string   `yaml:"namespace"`   // default: the product's
+	Version     Template `yaml:"version"`     // default: the tag's version; or keep, for the one in Chart.yaml
+	AppVersion  Template `yaml:"appVersion"`  // default: the tag; or keep
 	// Values are written into the published values.yaml, by dotted path.
 	Values map[string]Scalar `yaml:"values"`
 	// Replace swaps placeholder words in the published values.yaml.
@@ -106,17 +106,17 @@ type Package struct {
 
 // Pages locates the branch that holds the feed.
 type Pages struct {
-	GitHub string `yaml:"github"`
-	Branch string `yaml:"branch"`
-	URL    string `yaml:"url"`
+	GitHub string `yaml:"github"` // owner/name; default: the project's
+	Branch string `yaml:"branch"` // default: gh-pages
+	URL    string `yaml:"url"`    // where the branch is served
 }
 
 // Feed holds the settings of the signed version feed.
 type Feed struct {
-	ValidFor    Duration `yaml:"validFor"`
-	Keys        []string `yaml:"keys"`
-	Rollout     *int     `yaml:"rollout"`
-	UpgradeFrom string   `yaml:"upgradeFrom"`
+	ValidFor    Duration `yaml:"validFor"`    // how long readers accept it; default: 30d
+	Keys        []string `yaml:"keys"`        // the first signs, and the others hand over to it; default: sign.key
+	Rollout     *int     `yaml:"rollout"`     // the percentage of clusters that a new release is offered to
+	UpgradeFrom string   `yaml:"upgradeFrom"` // the range of versions that may upgrade straight to a release
 }
 
 // The clusters that a [Gate] can run on.
@@ -131,13 +131,13 @@ const Previous = "previous"
 
 // Gate says how a release is tested before anything is published.
 type Gate struct {
-	Cluster   string            `yaml:"cluster"`
+	Cluster   string            `yaml:"cluster"` // default: kind if there are charts, else none
 	Context   string            `yaml:"context"` // of the kubeconfig, for an existing cluster
 	Kind      Kind              `yaml:"kind"`
-	Values    map[string]Values `yaml:"values"`    // by package
+	Values    map[string]Values `yaml:"values"`    // Helm values by package, for the gate alone
 	Setup     []Command         `yaml:"setup"`     // on the new cluster, before the packages
-	HelmTests *bool             `yaml:"helmTests"` // never nil after loading
-	Timeout   Duration          `yaml:"timeout"`   // for each package
+	HelmTests *bool             `yaml:"helmTests"` // whether Helm tests run; default: true
+	Timeout   Duration          `yaml:"timeout"`   // for each package; default: 5m
 	Suites    []Suite           `yaml:"suites"`
 	// UpgradeFrom lists the releases from which the upgrade is rehearsed: [Previous], or tags.
 	UpgradeFrom []string `yaml:"upgradeFrom"`
@@ -145,18 +145,18 @@ type Gate struct {
 
 // Kind holds the settings of the gate's kind cluster.
 type Kind struct {
-	Config string `yaml:"config"`
-	Image  string `yaml:"image"`
+	Config string `yaml:"config"` // a kind configuration file of the repository
+	Image  string `yaml:"image"`  // the node image
 	// Images, in place of Image, repeats the gate on each.
 	Images []string `yaml:"images"`
 }
 
 // A Suite is one of the project's own tests.
 type Suite struct {
-	Name    string `yaml:"name"`
+	Name    string `yaml:"name"` // how the record and --skip-gate refer to it
 	Command `yaml:",inline"`
-	Retries int      `yaml:"retries"`
-	Timeout Duration `yaml:"timeout"` // for each try
+	Retries int      `yaml:"retries"` // further tries after a failure
+	Timeout Duration `yaml:"timeout"` // for each try; default: 30m
 	// OwnCluster says that the suite makes its own cluster, or needs none.
 	OwnCluster bool `yaml:"ownCluster"`
 }

@@ -27,8 +27,8 @@ type Sign struct {
 
 // Keyless locates the Sigstore that certifies and logs signatures.
 type Keyless struct {
-	Fulcio string `yaml:"fulcio"`
-	Rekor  string `yaml:"rekor"`
+	Fulcio string `yaml:"fulcio"` // default: the public one
+	Rekor  string `yaml:"rekor"`  // default: the public one
 }
 
 // Trusted is a signer of releases: a key, or an OIDC identity.

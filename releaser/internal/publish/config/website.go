@@ -9,7 +9,7 @@ import (
 
 // Website says how a website learns of the current version, and where that shows.
 type Website struct {
-	GitHub string `yaml:"github"`
+	GitHub string `yaml:"github"` // owner/name
 	Branch string `yaml:"branch"` // empty: the default branch
 	// Edits are proposed in a pull request.
 	Edits []Edit `yaml:"edits"`
@@ -28,9 +28,9 @@ type Website struct {
 
 // An Edit replaces group 1 of every match of Pattern in File.
 type Edit struct {
-	Channel string `yaml:"channel"`
-	File    string `yaml:"file"`
-	Pattern string `yaml:"pattern"`
+	Channel string `yaml:"channel"` // default: the first
+	File    string `yaml:"file"`    // its path in the website's repository
+	Pattern string `yaml:"pattern"` // a regular expression whose group 1 is the version
 	// Value is "tag" (the default) or "version".
 	Value string `yaml:"value"`
 }
@@ -43,9 +43,9 @@ type Dispatch struct {
 
 // Live is a served page, such as an install script, in which group 1 of Pattern is the version.
 type Live struct {
-	Channel string `yaml:"channel"`
-	URL     string `yaml:"url"`
-	Pattern string `yaml:"pattern"`
+	Channel string `yaml:"channel"` // default: the first
+	URL     string `yaml:"url"`     // the page's address
+	Pattern string `yaml:"pattern"` // a regular expression whose group 1 is the version
 	// Value is "tag" (the default) or "version".
 	Value string `yaml:"value"`
 }
