@@ -140,10 +140,16 @@ func (r *rehearsal) setUp(ctx context.Context, t *flow.Task) (err error) {
 	if r.key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
 		return err
 	}
+	if err := r.seedProject(ctx); err != nil {
+		return err
+	}
+	if err := r.followDefaultBranch(ctx); err != nil {
+		return err
+	}
 	if r.world, err = World(r.box, r.real, r.Config, r.key); err != nil {
 		return err
 	}
-	for _, seed := range []func(context.Context) error{r.seedProject, r.seedPages, r.seedFeed, r.seedWebsite} {
+	for _, seed := range []func(context.Context) error{r.seedPages, r.seedFeed, r.seedWebsite} {
 		if err := seed(ctx); err != nil {
 			return err
 		}

@@ -89,6 +89,26 @@ func (r *rehearsal) seedProject(ctx context.Context) error {
 	return err
 }
 
+// followDefaultBranch sets the sandbox up for the shared settings that the
+// release will read, which on an old branch are not those of the work tree.
+func (r *rehearsal) followDefaultBranch(ctx context.Context) error {
+	if r.request.Config != nil {
+		return nil
+	}
+	origin := git.Remote{URL: r.box.GitHub.RepoURL(r.request.Repository), Token: r.box.Token}
+	snapshot, err := r.scratch.Snapshot(ctx, origin, git.BranchPrefix+r.mirrors[r.request.Repository].DefaultBranch)
+	if err != nil {
+		return err
+	}
+	// The check step reports a file that is missing or bad.
+	if data, err := snapshot.ReadFile(ctx, r.request.ConfigFile, config.MaxSize); err == nil {
+		if current, err := config.Parse(r.request.ConfigFile, data, r.request.Repository); err == nil {
+			r.Config = r.Config.Under(current)
+		}
+	}
+	return nil
+}
+
 // anywhere returns a copy of cfg whose channels accept any branch.
 func anywhere(cfg *config.Config) *config.Config {
 	relaxed := *cfg
