@@ -1,66 +1,49 @@
 package installation
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
-	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
-
-func condition(status metav1.ConditionStatus, reason, format string, args ...any) *metav1.Condition {
-	return &metav1.Condition{Status: status, Reason: reason, Message: shorten(sentence(fmt.Sprintf(format, args...)))}
-}
 
 // describe derives the conditions and the summary from what the pass knows. It is their only writer.
 func (p *pass) describe() {
 	p.status.ObservedGeneration = p.inst.Generation
-	stalled := p.stalled()
-	p.set(v1alpha1.ConditionReady, p.ready(stalled))
-	p.set(v1alpha1.ConditionReconciling, p.reconciling(stalled))
-	p.set(v1alpha1.ConditionStalled, stalled)
+	conditions, stalled := report.Conditions{List: &p.status.Conditions, Generation: p.inst.Generation, Now: p.Now()}, p.stalled()
+	conditions.Set(v1alpha1.ConditionReady, p.ready(stalled))
+	conditions.Set(v1alpha1.ConditionReconciling, p.reconciling(stalled))
+	conditions.Set(v1alpha1.ConditionStalled, stalled)
 	// These keep what was last known for as long as it cannot be looked at.
 	if p.feed != nil || p.feedErr != nil {
-		p.set(v1alpha1.ConditionFeedReady, p.feedReady())
+		conditions.Set(v1alpha1.ConditionFeedReady, report.FeedReady(p.feed, p.feedErr))
 	}
 	if p.decision != nil {
-		p.set(v1alpha1.ConditionUpToDate, p.upToDate())
+		conditions.Set(v1alpha1.ConditionUpToDate, p.upToDate())
 	}
 	if p.feed != nil {
-		p.set(v1alpha1.ConditionWithdrawn, p.withdrawn())
+		conditions.Set(v1alpha1.ConditionWithdrawn, report.Withdrawn(p.status.Tag, p.withdrawal(p.status.Tag)))
 	}
 	if p.dataPlane != "" || p.status.DataPlane == nil {
-		p.set(v1alpha1.ConditionDataPlaneCurrent, p.dataPlaneCurrent())
+		conditions.Set(v1alpha1.ConditionDataPlaneCurrent, p.dataPlaneCurrent())
 	}
-	p.status.Summary = summarize(p.status.Conditions)
-}
-
-// set removes the condition if c is nil.
-func (p *pass) set(kind string, c *metav1.Condition) {
-	if c == nil {
-		meta.RemoveStatusCondition(&p.status.Conditions, kind)
-		return
-	}
-	c.Type, c.ObservedGeneration, c.LastTransitionTime = kind, p.inst.Generation, p.stamp()
-	meta.SetStatusCondition(&p.status.Conditions, *c)
+	p.status.Summary = conditions.Summary()
 }
 
 func (p *pass) stalled() *metav1.Condition {
 	if p.problem != nil && p.problem.stalls() {
-		return condition(metav1.ConditionTrue, p.problem.reason, "%s", explain(p.problem))
+		return report.True(p.problem.reason, "%s", report.Explain(p.problem))
 	}
 	if p.status.Operation != nil {
 		return nil
 	}
 	const retry = "To try again, change the spec or set the annotation " + v1alpha1.AnnotationRetry
 	if f := p.standing(func(f v1alpha1.Failure) bool { return !isSettings(f) && f.Tag == p.status.Tag }); f != nil {
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonRollbackFailed, "%s failed, and is still installed: %s", f.Tag, f.Reason)
+		return report.True(v1alpha1.ReasonRollbackFailed, "%s failed, and is still installed: %s", f.Tag, f.Reason)
 	}
 	failure := p.failedSettings()
 	if p.decision == nil {
@@ -73,9 +56,9 @@ func (p *pass) stalled() *metav1.Condition {
 	}
 	switch {
 	case failure != nil:
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonFailed, "%s was rolled back: %s. %s", subject(failure.Action, failure.Tag), failure.Reason, retry)
+		return report.True(v1alpha1.ReasonFailed, "%s was rolled back: %s. %s", subject(failure.Action, failure.Tag), failure.Reason, retry)
 	case p.decision != nil && p.decision.Reason == v1alpha1.ReasonNoPath && (p.status.Tag == "" || p.spec.Version != ""):
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonNoPath, "%s", p.decision.Message)
+		return report.True(v1alpha1.ReasonNoPath, "%s", p.decision.Message)
 	}
 	return nil
 }
@@ -86,15 +69,15 @@ func (p *pass) reconciling(stalled *metav1.Condition) *metav1.Condition {
 	case stalled != nil:
 		return nil
 	case p.problem != nil && op != nil:
-		return condition(metav1.ConditionTrue, p.problem.reason, "%s: %s", describePhase(op), explain(p.problem))
+		return report.True(p.problem.reason, "%s: %s", describePhase(op), report.Explain(p.problem))
 	case p.problem != nil:
-		return condition(metav1.ConditionTrue, p.problem.reason, "%s", explain(p.problem))
+		return report.True(p.problem.reason, "%s", report.Explain(p.problem))
 	case op != nil && p.progress != "":
-		return condition(metav1.ConditionTrue, string(op.Phase), "%s: %s", describePhase(op), p.progress)
+		return report.True(string(op.Phase), "%s: %s", describePhase(op), p.progress)
 	case op != nil:
-		return condition(metav1.ConditionTrue, string(op.Phase), "%s", describePhase(op))
+		return report.True(string(op.Phase), "%s", describePhase(op))
 	case p.queued:
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonProgressing, "%s", p.progress)
+		return report.True(v1alpha1.ReasonProgressing, "%s", p.progress)
 	}
 	return nil
 }
@@ -121,73 +104,35 @@ func describePhase(op *v1alpha1.Operation) string {
 func (p *pass) ready(stalled *metav1.Condition) *metav1.Condition {
 	switch {
 	case p.problem != nil && p.seen == nil && !p.problem.stalls():
-		return condition(metav1.ConditionUnknown, p.problem.reason, "%s", explain(p.problem))
+		return report.Unknown(p.problem.reason, "%s", report.Explain(p.problem))
 	case p.problem != nil && (p.seen == nil || p.problem.reason == v1alpha1.ReasonInvalidSpec || errors.As(p.problem, new(unmet))):
-		return condition(metav1.ConditionFalse, p.problem.reason, "%s", explain(p.problem))
+		return report.False(p.problem.reason, "%s", report.Explain(p.problem))
 	case stalled != nil && (p.failedSettings() != nil || p.status.Tag == "" || stalled.Reason == v1alpha1.ReasonRollbackFailed):
-		return condition(metav1.ConditionFalse, stalled.Reason, "%s", stalled.Message)
+		return report.False(stalled.Reason, "%s", stalled.Message)
 	case p.status.Operation != nil:
-		return condition(metav1.ConditionUnknown, v1alpha1.ReasonProgressing, "%s is under way", subject(p.status.Operation.Action, p.status.Operation.To))
+		return report.Unknown(v1alpha1.ReasonProgressing, "%s is under way", subject(p.status.Operation.Action, p.status.Operation.To))
 	case p.seen == nil || p.seen.Tag == "":
-		return condition(metav1.ConditionFalse, v1alpha1.ReasonNotInstalled, "Nothing is installed yet")
+		return report.False(v1alpha1.ReasonNotInstalled, "Nothing is installed yet")
 	case p.sickness() != "":
-		return condition(metav1.ConditionFalse, v1alpha1.ReasonUnhealthy, "%s", p.sickness())
+		return report.False(v1alpha1.ReasonUnhealthy, "%s", p.sickness())
 	case p.drifted() != nil:
-		return condition(metav1.ConditionFalse, v1alpha1.ReasonDrifted, "Helm has put chart version %s in the place of package %s of %s; the next upgrade replaces it",
+		return report.False(v1alpha1.ReasonDrifted, "Helm has put chart version %s in the place of package %s of %s; the next upgrade replaces it",
 			p.drifted().Version, p.drifted().Name, p.seen.Tag)
 	case p.wishes == nil || p.status.AppliedSettings == p.wishes.digest:
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonHealthy, "%s is healthy", p.seen.Tag)
+		return report.True(v1alpha1.ReasonHealthy, "%s is healthy", p.seen.Tag)
 	case p.feed != nil && p.release(p.seen.Tag) == nil:
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonHealthy, "%s is healthy; the feed does not have its charts, so the spec's packages and values wait for the first upgrade", p.seen.Tag)
+		return report.True(v1alpha1.ReasonHealthy, "%s is healthy; the feed does not have its charts, so the spec's packages and values wait for the first upgrade", p.seen.Tag)
 	case p.feed == nil || p.spec.Suspend:
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonHealthy, "%s is healthy; the spec's packages and values are yet to be applied", p.seen.Tag)
+		return report.True(v1alpha1.ReasonHealthy, "%s is healthy; the spec's packages and values are yet to be applied", p.seen.Tag)
 	}
-	return condition(metav1.ConditionUnknown, v1alpha1.ReasonProgressing, "The spec's packages and values are yet to be applied")
-}
-
-func (p *pass) feedReady() *metav1.Condition {
-	if p.feed != nil {
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonVerified, "The feed is valid until %s", p.feed.Expires.UTC().Format(time.DateOnly))
-	}
-	reason := FeedReason(p.feedErr)
-	if p.source.URL == "" {
-		reason = v1alpha1.ReasonFeedInvalid
-	}
-	return condition(metav1.ConditionFalse, reason, "%s", explain(p.feedErr))
-}
-
-// FeedReason returns the reason of the condition FeedReady for a feed that could not be read.
-func FeedReason(err error) string {
-	is := func(target error) bool { return errors.Is(err, target) }
-	switch {
-	case is(feed.ErrUntrusted):
-		return v1alpha1.ReasonFeedUntrusted
-	case is(feed.ErrExpired):
-		return v1alpha1.ReasonFeedExpired
-	case is(feed.ErrStale):
-		return v1alpha1.ReasonFeedStale
-	case slices.ContainsFunc([]error{feed.ErrMalformed, feed.ErrTooLarge, feed.ErrProject, feed.ErrUnsupported}, is):
-		return v1alpha1.ReasonFeedInvalid
-	}
-	return v1alpha1.ReasonFeedUnavailable
+	return report.Unknown(v1alpha1.ReasonProgressing, "The spec's packages and values are yet to be applied")
 }
 
 func (p *pass) upToDate() *metav1.Condition {
-	d := p.decision
-	switch {
-	case d.Reason == v1alpha1.ReasonNewest || d.Reason == v1alpha1.ReasonAhead:
-		return condition(metav1.ConditionTrue, d.Reason, "%s", d.Message)
-	case d.Next != nil && p.spec.Suspend:
-		return condition(metav1.ConditionFalse, v1alpha1.ReasonSuspended, "%s is due, but the Installation is suspended", d.Next.Tag)
+	if next := p.decision.Next; next != nil && p.spec.Suspend {
+		return report.False(v1alpha1.ReasonSuspended, "%s is due, but the Installation is suspended", next.Tag)
 	}
-	return condition(metav1.ConditionFalse, d.Reason, "%s", d.Message)
-}
-
-func (p *pass) withdrawn() *metav1.Condition {
-	if w := p.withdrawal(p.status.Tag); w != nil {
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonWithdrawn, "%s is withdrawn: %s", p.status.Tag, w.Reason)
-	}
-	return nil
+	return report.UpToDate(p.decision.Reason, p.decision.Message)
 }
 
 func (p *pass) dataPlaneCurrent() *metav1.Condition {
@@ -195,26 +140,7 @@ func (p *pass) dataPlaneCurrent() *metav1.Condition {
 	case plane == nil:
 		return nil
 	case len(plane.Behind) > 0:
-		return condition(metav1.ConditionFalse, v1alpha1.ReasonBehind, "%s", p.dataPlane)
+		return report.False(v1alpha1.ReasonBehind, "%s", p.dataPlane)
 	}
-	return condition(metav1.ConditionTrue, v1alpha1.ReasonCurrent, "%s", p.dataPlane)
-}
-
-// summarize returns the message that matters most, cut to fit a column.
-func summarize(conditions []metav1.Condition) string {
-	var summary string
-	for _, abnormal := range []metav1.Condition{
-		{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue}, {Type: v1alpha1.ConditionReconciling, Status: metav1.ConditionTrue},
-		{Type: v1alpha1.ConditionWithdrawn, Status: metav1.ConditionTrue}, {Type: v1alpha1.ConditionFeedReady, Status: metav1.ConditionFalse},
-		{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionUpToDate, Status: metav1.ConditionFalse},
-		{Type: v1alpha1.ConditionDataPlaneCurrent, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionUpToDate}, {Type: v1alpha1.ConditionReady},
-	} {
-		if c := meta.FindStatusCondition(conditions, abnormal.Type); c != nil && c.Status == cmp.Or(abnormal.Status, c.Status) {
-			summary = cmp.Or(summary, c.Message)
-		}
-	}
-	if runes := []rune(summary); len(runes) > 160 {
-		return string(runes[:159]) + "…"
-	}
-	return summary
+	return report.True(v1alpha1.ReasonCurrent, "%s", p.dataPlane)
 }

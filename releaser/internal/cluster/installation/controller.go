@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -64,11 +65,11 @@ type Options struct {
 type reconciler struct {
 	Options
 	// client reads from the cache, and live from the API server.
-	client  client.Client
-	live    client.Reader
-	events  events.EventRecorder
-	metrics *metrics
-	turns   *turns
+	client     client.Client
+	live       client.Reader
+	events     events.EventRecorder
+	operations *prometheus.CounterVec
+	turns      *turns
 }
 
 // Setup adds the controller to a manager, whose cache must hold the Secrets of the operator's namespace.
@@ -82,7 +83,7 @@ func Setup(ctx context.Context, mgr manager.Manager, o Options) error {
 		}
 	}}
 	var err error
-	if r.metrics, err = registerMetrics(mgr.GetClient(), mgr.Elected()); err != nil {
+	if r.operations, err = registerMetrics(mgr.GetClient(), mgr.Elected()); err != nil {
 		return err
 	}
 	for name, keys := range map[string]func(*v1alpha1.Installation) []string{bySecret: secretNames, byProduct: productKeys} {

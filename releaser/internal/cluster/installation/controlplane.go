@@ -10,6 +10,7 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
 
 // changeControlPlane has the engine take the operation's one step, or finish it.
@@ -28,14 +29,14 @@ func (p *pass) changeControlPlane(ctx context.Context, op *v1alpha1.Operation) e
 	failure, undone := errors.AsType[*install.StepError](err)
 	switch {
 	case undone:
-		return p.fail(ctx, explain(failure.Cause))
+		return p.fail(ctx, report.Explain(failure.Cause))
 	case errors.Is(err, errRescued):
 		return p.fail(ctx, err.Error())
 	case err != nil && p.seen.Journal == nil && (p.seen.Tag != op.To || op.From == op.To):
 		p.status.Operation = nil // it was refused before its first write
 		return err
 	case err != nil && !errors.Is(err, install.ErrBusy) && p.Now().Sub(op.PhaseStarted.Time) > p.timeout():
-		return p.fail(ctx, "it was interrupted, and could not go on: "+explain(err))
+		return p.fail(ctx, "it was interrupted, and could not go on: "+report.Explain(err))
 	case err != nil:
 		return err
 	case op.Action == v1alpha1.ActionConfigure && !changed && p.begun:
@@ -141,7 +142,7 @@ func (p *pass) rollBackControlPlane(ctx context.Context, op *v1alpha1.Operation)
 		// The engine has returned to the new release. Trying again would swing between the two.
 		if failure, undone := errors.AsType[*install.StepError](err); undone && p.seen.Journal == nil {
 			p.status.Images = op.ToImages
-			return p.conclude(ctx, v1alpha1.ResultRollbackFailed, fmt.Sprintf("%s; and %s did not come back: %s", op.Failure, op.From, explain(failure.Cause)))
+			return p.conclude(ctx, v1alpha1.ResultRollbackFailed, fmt.Sprintf("%s; and %s did not come back: %s", op.Failure, op.From, report.Explain(failure.Cause)))
 		}
 		if errors.Is(err, install.ErrBusy) {
 			return err

@@ -7,6 +7,7 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/internal/cluster/dataplane"
 	"github.com/slipway/slipway/releaser/internal/cluster/policy"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
 
 // injectorLag is the time that a webhook gets to see the new status.images, before any pod is restarted.
@@ -64,7 +65,7 @@ func (p *pass) moveDataPlane(ctx context.Context, op *v1alpha1.Operation) error 
 	case err != nil:
 		return err
 	case progress.Failure != nil && op.Action == v1alpha1.ActionUpgrade && !rollingBack(op):
-		return p.fail(ctx, explain(progress.Failure))
+		return p.fail(ctx, report.Explain(progress.Failure))
 	// What its budget holds back for longer is caught up with later. On the way back nothing else can be done about a failure.
 	case progress.Pending > 0 && (progress.Failure == nil || rollingBack(op)), progress.Held > 0 && elapsed < p.timeout():
 		p.progress = progress.Summary
@@ -92,7 +93,7 @@ func (p *pass) tendDataPlane(ctx context.Context) error {
 		return nil
 	}
 	// A workload that a restart did not help is left alone until the next operation, or a request to retry.
-	round, err := digestOf(p.status.Tag, p.status.History[:min(1, len(p.status.History))], p.inst.Annotations[v1alpha1.AnnotationRetry])
+	round, err := report.Digest(p.status.Tag, p.status.History[:min(1, len(p.status.History))], p.inst.Annotations[v1alpha1.AnnotationRetry])
 	if err != nil {
 		return err
 	}

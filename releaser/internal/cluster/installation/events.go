@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
 
 const normal = corev1.EventTypeNormal
@@ -17,7 +18,7 @@ const normal = corev1.EventTypeNormal
 type notice struct{ kind, reason, action, message string }
 
 func warning(reason, message string) notice {
-	return notice{kind: corev1.EventTypeWarning, reason: reason, message: sentence(message)}
+	return notice{kind: corev1.EventTypeWarning, reason: reason, message: report.Sentence(message)}
 }
 
 // news returns the events that lie between two statuses.

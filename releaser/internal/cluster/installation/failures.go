@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 )
 
@@ -34,7 +35,7 @@ func importFailures(status *v1alpha1.InstallationStatus, recorded []state.Failur
 	for _, f := range recorded {
 		if newFailure(status, recorded, f.Tag) != nil {
 			noteFailure(status, recorded, v1alpha1.Failure{
-				Action: v1alpha1.ActionUpgrade, Tag: f.Tag, Time: metav1.NewTime(f.Time), Reason: shorten(explain(errors.New(f.Reason))), Attempt: attempt,
+				Action: v1alpha1.ActionUpgrade, Tag: f.Tag, Time: metav1.NewTime(f.Time), Reason: report.Shorten(report.Explain(errors.New(f.Reason))), Attempt: attempt,
 			})
 		}
 	}
@@ -57,15 +58,6 @@ func forgive(status *v1alpha1.InstallationStatus, op *v1alpha1.Operation) {
 		}
 		return !isSettings(f) && f.Tag == op.To
 	})
-}
-
-func failedTags(failures []v1alpha1.Failure, attempt string) (tags []string) {
-	for _, f := range failures {
-		if !isSettings(f) && f.Attempt == attempt {
-			tags = append(tags, f.Tag)
-		}
-	}
-	return tags
 }
 
 // standing returns the newest failure that matches and that nothing has forgiven, or nil.

@@ -18,6 +18,7 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
 
@@ -118,7 +119,7 @@ func (p *pass) settleIn(namespace string) {
 func (f *findings) sickness() string {
 	for _, pkg := range f.seen.Packages {
 		if !pkg.Healthy {
-			return fmt.Sprintf("package %s is not healthy: %s", pkg.Name, explain(errors.New(pkg.Problem)))
+			return fmt.Sprintf("package %s is not healthy: %s", pkg.Name, report.Explain(errors.New(pkg.Problem)))
 		}
 	}
 	return ""

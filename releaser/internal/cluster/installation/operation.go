@@ -9,6 +9,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
 
 // maxHistory is how many outcomes the status keeps.
@@ -122,7 +123,7 @@ func (p *pass) enter(ctx context.Context, phase v1alpha1.Phase) error {
 // fail turns the operation around.
 func (p *pass) fail(ctx context.Context, reason string) error {
 	op := p.status.Operation
-	op.Failure = shorten(reason)
+	op.Failure = report.Shorten(reason)
 	if op.From != "" {
 		p.status.Images = op.FromImages
 	}
@@ -149,12 +150,12 @@ func (p *pass) succeed(ctx context.Context, op *v1alpha1.Operation) error {
 func (p *pass) conclude(ctx context.Context, result v1alpha1.Result, message string) error {
 	op, now := p.status.Operation, p.stamp()
 	if result != v1alpha1.ResultSucceeded {
-		noteFailure(p.status, p.seen.Failed, v1alpha1.Failure{Action: op.Action, Tag: op.To, Time: now, Reason: shorten(message), Attempt: op.Attempt})
+		noteFailure(p.status, p.seen.Failed, v1alpha1.Failure{Action: op.Action, Tag: op.To, Time: now, Reason: report.Shorten(message), Attempt: op.Attempt})
 	}
 	if op.Action == v1alpha1.ActionDowngrade {
 		p.status.AppliedSettings = "" // a rollback brings back earlier values
 	}
-	p.record(v1alpha1.Outcome{Action: op.Action, From: op.From, To: op.To, Result: result, Started: op.Started, Finished: now, Message: shorten(message)})
+	p.record(v1alpha1.Outcome{Action: op.Action, From: op.From, To: op.To, Result: result, Started: op.Started, Finished: now, Message: report.Shorten(message)})
 	p.status.Operation, p.progress = nil, ""
 	p.setTag()
 	if p.feed != nil && p.wishes != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
 	"github.com/slipway/slipway/releaser/internal/cluster/policy"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
 
 // How soon a pass follows the last.
@@ -159,7 +160,7 @@ func (p *pass) save(ctx context.Context) error {
 		p.announce(n)
 	}
 	if outcome := newOutcome(p.saved, p.status); outcome != nil {
-		p.metrics.count(p.status.Product, outcome)
+		p.operations.WithLabelValues(p.status.Product, string(outcome.Action), string(outcome.Result)).Inc()
 	}
 	p.saved = p.status.DeepCopy()
 	return nil
@@ -167,5 +168,5 @@ func (p *pass) save(ctx context.Context) error {
 
 func (p *pass) announce(n notice) {
 	p.log.Info(n.message, "reason", n.reason)
-	p.events.Eventf(p.inst, nil, n.kind, n.reason, cmp.Or(n.action, "Reconcile"), "%s", shorten(n.message))
+	p.events.Eventf(p.inst, nil, n.kind, n.reason, cmp.Or(n.action, "Reconcile"), "%s", report.Shorten(n.message))
 }

@@ -87,7 +87,7 @@ func (p *pass) decide() error {
 	}
 	decision, err := policy.Decide(policy.Input{
 		Spec: p.spec, Channel: channel, Installed: p.seen.ID, Packages: append(p.installed(), p.wishes.names...), Kubernetes: p.kubernetes,
-		Failed: failedTags(p.status.Failures, p.wishes.attempt), Identity: string(p.inst.UID), Now: p.Now(),
+		Failed: policy.Barred(p.status.Failures, p.wishes.attempt), Identity: string(p.inst.UID), Now: p.Now(),
 	})
 	if err != nil {
 		return err

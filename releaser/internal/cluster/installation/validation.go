@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 	"github.com/slipway/slipway/releaser/internal/cluster/validate"
 )
 
@@ -38,7 +39,7 @@ func (p *pass) validate(ctx context.Context, op *v1alpha1.Operation) error {
 			return err
 		}
 		if progress.Failure != nil {
-			return p.fail(ctx, explain(progress.Failure))
+			return p.fail(ctx, report.Explain(progress.Failure))
 		}
 	}
 	sickness := p.sickness()
@@ -53,7 +54,7 @@ func (p *pass) validate(ctx context.Context, op *v1alpha1.Operation) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case verdict.Failure != nil:
-		return p.fail(ctx, explain(verdict.Failure))
+		return p.fail(ctx, report.Explain(verdict.Failure))
 	case sickness != "" && p.Now().Sub(op.UnhealthySince.Time) > min(sicknessGrace, p.timeout()):
 		return p.fail(ctx, sickness)
 	case verdict.Done && sickness == "":

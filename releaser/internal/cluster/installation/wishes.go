@@ -3,8 +3,6 @@ package installation
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -12,6 +10,7 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
 
@@ -59,19 +58,14 @@ func readWishes(ctx context.Context, secrets access.Secrets, inst *v1alpha1.Inst
 }
 
 func (w *wishes) seal(inst *v1alpha1.Installation, salt []string) (err error) {
-	if w.digest, err = digestOf(w.settings, salt); err != nil {
+	if w.digest, err = report.Digest(w.settings, salt); err != nil {
 		return err
 	}
 	// Pausing an Installation, or reading its feed more often, is no request to try again.
 	spec := inst.Spec
 	spec.Suspend, spec.DeletionPolicy, spec.Feed.Interval = false, "", ""
-	w.attempt, err = digestOf(spec, w.digest, inst.Annotations[v1alpha1.AnnotationRetry])
+	w.attempt, err = report.Digest(spec, w.digest, inst.Annotations[v1alpha1.AnnotationRetry])
 	return err
-}
-
-func digestOf(parts ...any) (string, error) {
-	data, err := json.Marshal(parts)
-	return fmt.Sprintf("%.8x", sha256.Sum256(data)), err
 }
 
 // wanted returns the packages that the spec asks for in a release, with all that they need.

@@ -35,6 +35,7 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
+	"github.com/slipway/slipway/releaser/internal/cluster/fleet"
 	"github.com/slipway/slipway/releaser/internal/cluster/installation"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -145,6 +146,11 @@ func synced(c cache.Cache) healthz.Checker {
 func (s *settings) addControllers(ctx context.Context, mgr manager.Manager, o installation.Options) error {
 	if s.runs(installations) {
 		if err := installation.Setup(ctx, mgr, o); err != nil {
+			return err
+		}
+	}
+	if s.runs(fleets) {
+		if err := fleet.Setup(mgr, fleet.Options{Feeds: o.Feeds, Now: o.Now}); err != nil {
 			return err
 		}
 	}

@@ -82,6 +82,12 @@ func Check(spec *v1alpha1.InstallationSpec) error {
 	return err
 }
 
+// Allows reports whether a spec that has passed [Check] lets a release be installed at all.
+func Allows(spec *v1alpha1.InstallationSpec, channel *feed.Channel, tag string) bool {
+	d, err := newDecider(Input{Spec: spec, Channel: channel})
+	return err == nil && slices.Contains(d.candidates, channel.Find(tag))
+}
+
 // Decide returns the decision. Its only errors are those of [Check].
 func Decide(in Input) (Decision, error) {
 	d, err := newDecider(in)
@@ -269,6 +275,16 @@ func (d *decider) noCandidate() *hold {
 		return holdf(v1alpha1.ReasonNewest, "%s is the newest release within %q; the channel's head is %s", installed, d.Spec.VersionRange, head.Tag)
 	}
 	return holdf(v1alpha1.ReasonNewest, "%s is the newest release", installed)
+}
+
+// Barred returns the tags for [Input.Failed]: those that have failed in this attempt.
+func Barred(failures []v1alpha1.Failure, attempt string) (tags []string) {
+	for _, f := range failures {
+		if f.Action != v1alpha1.ActionConfigure && f.Attempt == attempt {
+			tags = append(tags, f.Tag)
+		}
+	}
+	return tags
 }
 
 // Place returns where, from 0 to 99, a cluster stands in a release's rollout.

@@ -1,0 +1,251 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/policy"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
+	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/version"
+)
+
+// maxFailures is how many halted rollouts the status remembers.
+const maxFailures = 20
+
+// A world is all that a plan depends on.
+type world struct {
+	fleet         *v1alpha1.Fleet
+	secrets       []corev1.Secret
+	installations []v1alpha1.Installation
+	// feed is nil if feedErr says why.
+	feed    *feed.Feed
+	feedErr error
+	// invalid says what is wrong with the spec.
+	invalid error
+	now     time.Time
+}
+
+// A plan is what to write, besides the Fleet's status.
+type plan struct {
+	writes, deletions []*v1alpha1.Installation
+	news              []notice
+	// until, if set, is when time alone may change the plan.
+	until time.Time
+}
+
+type notice struct{ kind, reason, message string }
+
+type planner struct {
+	world
+	plan
+	spec   *v1alpha1.FleetSpec
+	status *v1alpha1.FleetStatus
+	waves  [][]*member
+	// attempt changes with whatever may let a failed release succeed.
+	attempt  string
+	channel  *feed.Channel
+	decision *policy.Decision
+	// wait is what keeps the fleet from its target, if anything does.
+	wait *wait
+}
+
+// makePlan changes the status of w.fleet, and nothing else that it is given.
+func makePlan(w world) *plan {
+	p := &planner{world: w, spec: &w.fleet.Spec, status: &w.fleet.Status}
+	if p.invalid = cmp.Or(p.invalid, p.prepare()); p.invalid == nil {
+		p.advance()
+	}
+	for _, m := range p.members() {
+		if m.write != nil {
+			p.writes = append(p.writes, m.write)
+		}
+	}
+	p.describe()
+	return &p.plan
+}
+
+func (p *planner) members() []*member { return slices.Concat(p.waves...) }
+
+func (p *planner) prepare() (err error) {
+	var strays []*v1alpha1.Installation
+	if p.waves, strays, err = enrol(p.world); err != nil {
+		return err
+	}
+	p.assess()
+	if err := policy.Check(&p.spec.Template); err != nil {
+		return err
+	}
+	// Approving a wave, or reading the feed more often, is no request to try again.
+	template := p.spec.Template
+	template.DeletionPolicy, template.Feed.Interval = "", ""
+	if p.attempt, err = report.Digest(template, p.spec.Overrides, p.retry()); err != nil {
+		return err
+	}
+	if len(p.waves[0]) == 0 {
+		return fault.Invalid("the first wave, %s, selects no cluster\nLabel a Secret of the operator's namespace that holds a kubeconfig under the key value.", p.spec.Waves[0].Name)
+	}
+	if p.feed != nil {
+		name := cmp.Or(template.Channel, p.feed.DefaultChannel)
+		if p.channel = p.feed.Channels[name]; p.channel == nil {
+			return fault.Invalid("%s has no channel %q\nChoose one of %q.", p.feed.Project, name, slices.Sorted(maps.Keys(p.feed.Channels)))
+		}
+	}
+	if !p.spec.Suspend && p.invalid == nil {
+		p.release(strays)
+	}
+	return nil
+}
+
+func (p *planner) retry() string { return p.fleet.Annotations[v1alpha1.AnnotationRetry] }
+
+// release deletes the Installations of clusters that have left. One with no Secret could never uninstall.
+func (p *planner) release(strays []*v1alpha1.Installation) {
+	for _, inst := range strays {
+		inst = inst.DeepCopy()
+		if !slices.ContainsFunc(p.secrets, func(s corev1.Secret) bool { return s.Name == inst.Spec.Kubeconfig.SecretName }) {
+			inst.Spec.DeletionPolicy = v1alpha1.DeletionKeep
+		}
+		p.deletions = append(p.deletions, inst)
+	}
+}
+
+func (p *planner) advance() {
+	if p.status.Tag == "" {
+		p.pilot()
+	}
+	if p.status.Tag == "" {
+		return
+	}
+	p.interrupt()
+	p.choose()
+	p.assess()
+	p.recall()
+	if p.wait = p.walk(); p.wait == nil && p.status.Rollout != nil {
+		p.tell(corev1.EventTypeNormal, "RolloutFinished", "The fleet is at %s", p.status.Rollout.To.Tag)
+		p.status.Release, p.status.Rollout = p.status.Rollout.To, nil
+		p.wake(p.now)
+	}
+}
+
+// pilot has a new Fleet take its release from its first cluster, which installs as a
+// lone Installation would, or keeps what it has. So adopting a fleet upgrades nothing past that.
+func (p *planner) pilot() {
+	first := p.waves[0][max(0, slices.IndexFunc(p.waves[0], func(m *member) bool { return m.inst != nil }))]
+	template := &p.spec.Template
+	if p.status.Release = first.release(); p.status.Tag != "" {
+		return
+	}
+	first.spec.VersionRange, first.spec.Upgrade.Soak, first.spec.Upgrade.Approved = template.VersionRange, template.Upgrade.Soak, template.Upgrade.Approved
+	first.digest += "/" + p.attempt
+	if !first.isGiven(template.Version) && !p.spec.Suspend {
+		p.give(first, template.Version, false)
+	} else {
+		first.assess(v1alpha1.Release{Tag: template.Version}, v1alpha1.Release{})
+	}
+	p.wait = waitFor(first)
+}
+
+// interrupt ends a rollout that must not go on.
+func (p *planner) interrupt() {
+	r := p.status.Rollout
+	if r == nil {
+		return
+	}
+	failed := slices.IndexFunc(p.members(), func(m *member) bool { return m.state == v1alpha1.ClusterFailed && m.inst.Spec.Version == r.To.Tag })
+	withdrawal := cmp.Or(p.channel.Find(r.To.Tag), &feed.Release{}).Withdrawn
+	switch {
+	case r.Retry != p.retry() && p.goesBack() && r.To == p.status.Release:
+		r.Retry = p.retry() // the way back goes on, unless the Fleet chooses another release
+	case r.Retry != p.retry():
+		p.stop("a person has asked for another try", false)
+	case p.goesBack():
+	case withdrawal != nil:
+		p.stop("it is withdrawn: "+withdrawal.Reason, p.spec.OnFailure == v1alpha1.FailureRollBack || withdrawal.RollbackTo != "")
+	case failed >= 0:
+		m := p.members()[failed]
+		reason := report.Shorten(fmt.Sprintf("cluster %s has failed: %s", m.name, m.failure()))
+		failures := slices.DeleteFunc(p.status.Failures, func(f v1alpha1.Failure) bool { return f.Tag == r.To.Tag })
+		p.status.Failures = append(failures[max(0, len(failures)-maxFailures+1):],
+			v1alpha1.Failure{Action: v1alpha1.ActionUpgrade, Tag: r.To.Tag, Time: p.stamp(), Reason: reason, Attempt: p.attempt})
+		p.stop(reason, p.spec.OnFailure == v1alpha1.FailureRollBack)
+	case p.channel != nil && !p.leadsAnywhere(r.To):
+		p.stop("the template no longer allows it", false)
+	}
+}
+
+// leadsAnywhere reports whether the template allows a release, or a higher one that it may be on the way to.
+func (p *planner) leadsAnywhere(to v1alpha1.Release) bool {
+	return p.channel.Find(to.Tag) != nil && slices.ContainsFunc(p.channel.Releases, func(r feed.Release) bool {
+		return compare(releaseOf(&r), to) >= 0 && policy.Allows(&p.spec.Template, p.channel, r.Tag)
+	})
+}
+
+func (p *planner) stop(why string, goBack bool) {
+	target := p.status.Rollout.To
+	p.tell(corev1.EventTypeWarning, "RolloutHalted", "The rollout of %s is halted, because %s", target.Tag, why)
+	if p.status.Rollout = nil; goBack {
+		p.start(target, p.status.Release)
+	}
+}
+
+// choose begins a rollout if one is due. Only the way back gives way to another.
+func (p *planner) choose() {
+	installed, err := version.Parse(p.status.Version)
+	if p.channel == nil || err != nil {
+		return
+	}
+	spec := p.spec.Template
+	spec.Upgrade.Windows = nil // each cluster waits for its own
+	decision, err := policy.Decide(policy.Input{
+		Spec: &spec, Channel: p.channel, Installed: feed.ID{Tag: p.status.Tag, Version: installed},
+		Failed: policy.Barred(p.status.Failures, p.attempt), Identity: string(p.fleet.UID), Now: p.now,
+	})
+	if err != nil {
+		return
+	}
+	p.decision, p.status.Available = &decision, decision.Available
+	if !decision.Until.IsZero() {
+		p.wake(decision.Until)
+	}
+	if decision.Next == nil || p.spec.Suspend {
+		return
+	}
+	if next := releaseOf(decision.Next); p.status.Rollout == nil || p.goesBack() && compare(next, p.status.Release) > 0 {
+		p.start(p.status.Release, next)
+	}
+}
+
+func (p *planner) start(from, to v1alpha1.Release) {
+	p.status.Rollout = &v1alpha1.Rollout{From: from, To: to, Started: p.stamp(), Retry: p.retry()}
+	p.tell(corev1.EventTypeNormal, "RolloutStarted", "Taking the fleet from %s to %s", from.Tag, to.Tag)
+}
+
+func releaseOf(r *feed.Release) v1alpha1.Release {
+	return v1alpha1.Release{Tag: r.Tag, Version: r.Version.String()}
+}
+
+func (p *planner) goesBack() bool {
+	r := p.status.Rollout
+	return r != nil && compare(r.To, r.From) < 0
+}
+
+func (p *planner) stamp() metav1.Time { return metav1.NewTime(p.now.Truncate(time.Second)) }
+
+func (p *planner) wake(at time.Time) {
+	if p.until.IsZero() || at.Before(p.until) {
+		p.until = at
+	}
+}
+
+func (p *planner) tell(kind, reason, format string, args ...any) {
+	p.news = append(p.news, notice{kind, reason, report.Shorten(fmt.Sprintf(format, args...))})
+}
