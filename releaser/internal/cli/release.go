@@ -210,8 +210,11 @@ func (a *app) rehearse(ctx context.Context, p *project, w release.World, req rel
 	if _, err := os.Stat(filepath.Join(req.Dist, rehearsal.WebsitePatch)); err == nil {
 		rows.add("Website", "a pull request to "+p.cfg.Website.GitHub+"; see "+rehearsal.WebsitePatch)
 	}
-	if _, err := os.Stat(filepath.Join(req.Dist, "announce")); err == nil {
-		rows.add("Announcements", "see announce/")
+	if _, err := os.Stat(filepath.Join(req.Dist, rehearsal.WebsiteDispatch)); err == nil {
+		rows.add("Website", "a repository_dispatch to "+p.cfg.Website.GitHub+"; see "+rehearsal.WebsiteDispatch)
+	}
+	if _, err := os.Stat(filepath.Join(req.Dist, rehearsal.Announcements)); err == nil {
+		rows.add("Announcements", "see "+rehearsal.Announcements+"/")
 	}
 	rows.add("Files", req.Dist)
 	text := fmt.Sprintf("Rehearsed %s. Nothing was published; a real run would leave:\n\n%s\nNot rehearsed:\n  - %s\n",
