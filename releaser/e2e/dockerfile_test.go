@@ -80,20 +80,31 @@ func TestDockerfileImagesShip(t *testing.T) {
 	}
 }
 
-// The suite's job has to install the packages for itself, here with an image from a Dockerfile.
+// A suite's job sets up for itself the upgraded cluster that the suite would have had.
 func TestSuiteJobOnKind(t *testing.T) {
+	const tag = "v1.1.0"
 	p := newProject(t, testbed.StartRegistry(t))
 	p.edit(config.FileName, "    binaries: [controller]\n", "    binaries: [controller]\n    dockerfile: Dockerfile\n")
+	p.edit(config.FileName, "[go, run, ./test/smoke], ownCluster: true", `[sh, -c, 'kubectl get pods -A -o yaml | grep "imageID.*$0"', '{{ imageDigest "controller" }}']`)
 	p.repo.Write(map[string]string{"Dockerfile": "FROM scratch\nCOPY controller /usr/local/bin/\nUSER 65532\nENTRYPOINT [\"/usr/local/bin/controller\"]\n"})
 	p.tag(sample.Tag)
+	p.slipway(append(untested(sample.Tag), "--skip-gate", "smoke")...)
+	p.tag(tag)
+
 	secrets, out := p.env, t.TempDir()
 	p.env = append(slices.Clone(secrets), "COSIGN_PRIVATE_KEY=", "COSIGN_PASSWORD=")
 	p.slipway("build", "--out", out)
-	p.slipway("gate", "--suite", "smoke", "--results", out, "--out", out)
+	output := p.fails(fault.ExitOK, "slipway", "gate", "--suite", "smoke", "--results", out, "--out", out)
+	contains(t, output, "begun earlier", "upgrading from "+sample.Tag)
+	for _, cluster := range testbed.Clusters(t) { // other tests have theirs
+		if strings.Contains(output, cluster) {
+			t.Errorf("the cluster %s was left", cluster)
+		}
+	}
 
 	p.env = secrets
 	contains(t, p.fails(fault.ExitRefused, "slipway", "release", "--results", out), "no result of suite install")
-	tested := decode[release.Result](t, p.slipway(append(untested(sample.Tag), "--results", out, "--output", "json")...)).Record.Gate
+	tested := decode[release.Result](t, p.slipway(append(untested(tag), "--results", out, "--output", "json")...)).Record.Gate
 	if tested.Cluster != "kind" || !slices.Contains(tested.Checks, record.Check{Name: "smoke", Result: "passed", Tries: 1}) {
 		t.Errorf("the record has %+v", tested)
 	}

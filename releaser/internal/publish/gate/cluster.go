@@ -168,7 +168,7 @@ func (r *run) onKind(ctx context.Context, e engine, kind *v1alpha4.Cluster, todo
 		}
 	}()
 	if c != nil {
-		r.logf("creating cluster %s with %s from %s began during the build", k.name, e, nodeImages(kind))
+		r.logf("creating cluster %s with %s from %s (begun earlier)", k.name, e, nodeImages(kind))
 	} else {
 		r.logf("creating cluster %s with %s from %s", k.name, e, nodeImages(kind))
 		if c, err = k.start(ctx, kind); err != nil {

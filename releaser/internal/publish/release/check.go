@@ -9,6 +9,7 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
+	"github.com/slipway/slipway/releaser/internal/publish/gate"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/tag"
@@ -27,6 +28,8 @@ type candidate struct {
 	marks    record.Marks
 	// published is the tag's channel in the feed. It is nil before the channel's first release.
 	published *feed.Channel
+	// early is the gate's cluster, if that is starting already.
+	early *gate.Early
 }
 
 // check finds every problem that can be found before a build, and writes nothing.

@@ -35,6 +35,17 @@ func (r *run) checkGate(ctx context.Context) error {
 	return errors.Join(g.Available(ctx, r.cfg), build.CheckEngines(ctx, r.cfg, r.Env))
 }
 
+// startCluster lets the cluster of a job, or with none of the whole gate, start
+// ahead of it. Stop deletes a cluster that the gate did not get to use.
+func (r *run) startCluster(ctx context.Context, c *candidate, job string) (stop func()) {
+	c.early = gate.Gate{Env: r.Env, Job: job, Skip: r.SkipGate, Offline: r.Offline}.StartEarly(ctx, r.cfg, c.source.dir)
+	return func() {
+		if err := c.early.Close(); err != nil {
+			r.Observe(flow.Event{Step: "gate", Kind: flow.Warning, Text: err.Error()})
+		}
+	}
+}
+
 func (r *run) gate(ctx context.Context, t *flow.Task, c *candidate, built *artifacts) (tested record.Gate, err error) {
 	if built.results != nil {
 		tested, err = r.takeGate(ctx, t, c, built)
@@ -64,6 +75,7 @@ func (r *run) runGate(ctx context.Context, t *flow.Task, g gate.Gate, c *candida
 		}
 		maps.Copy(g.Skip, r.SkipGate)
 	}
+	g.Early = c.early
 	report, err := g.Run(ctx, r.gateCandidate(t, c, built))
 	if err != nil {
 		return record.Gate{}, err

@@ -238,6 +238,7 @@ func (r *run) gateJob(ctx context.Context, t *flow.Task, c *candidate, job Job, 
 	if err != nil {
 		return err
 	}
+	defer r.startCluster(ctx, c, job.Name)()
 	if err := r.readHistory(ctx, t, c); err != nil {
 		return err
 	}

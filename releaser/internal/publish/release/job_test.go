@@ -155,7 +155,9 @@ func TestJobs(t *testing.T) {
 			file := &p.Files[slices.IndexFunc(p.Files, func(f results.File) bool { return f.Path == "assets/gull-amd64" })]
 			file.Size, file.Digest = 5, record.Digest([]byte("other"))
 		}), "suite cli is for other digests"},
-		{r.rewrite(all, "build", func(p *results.Part) { p.Files = p.Files[2:] }), "it lacks gull-"},
+		{r.rewrite(all, "build", func(p *results.Part) {
+			p.Files = slices.DeleteFunc(p.Files, func(f results.File) bool { return f.Path == "assets/gull-arm64" })
+		}), "it lacks gull-arm64"},
 		{r.rewrite(all, "build", func(p *results.Part) { p.Build.Added = []string{"release.json"} }), "does not fit the configuration"},
 		{r.rewrite(all, "gate-cli", func(p *results.Part) { p.Gate.Report.Checks = nil }), "says nothing of cli"},
 		{r.rewrite(all, "gate-cli", func(p *results.Part) { p.Gate.Report.Checks[0].Result = "failed" }), `lists "cli" as "failed"`},

@@ -222,6 +222,9 @@ func (r *run) prepare(ctx context.Context) (*shipment, error) {
 }
 
 func (r *run) makeSeal(ctx context.Context, c *candidate) (*shipment, error) {
+	if len(r.Results) == 0 {
+		defer r.startCluster(ctx, c, "")()
+	}
 	g := flow.New(r.Observe)
 	built := flow.Add(g, "build", func(ctx context.Context, t *flow.Task) (*artifacts, error) {
 		return r.build(ctx, t, c.source)
