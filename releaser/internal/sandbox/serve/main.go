@@ -68,7 +68,7 @@ func main() {
 }
 
 func serve(dir, repository string) (err error) {
-	box, err := sandbox.Start(sandbox.Options{Dir: dir, Env: os.Environ(), Settings: sandbox.Settings{RegistryAuth: true}})
+	box, err := sandbox.Start(sandbox.Options{Dir: dir, Env: os.Environ(), Settings: sandbox.Settings{RegistryAuth: true, KeepDraftTags: true}})
 	if err != nil {
 		return err
 	}
