@@ -40,8 +40,9 @@ e2e:
 bench:
 	tools/bench/run.sh
 
-# What follows from the types in releaser/api.
+# What follows from the types in releaser/api and those of slipway.yaml.
 generate:
+	go test ./releaser/schema -run SchemaIsCurrent -update
 	go tool controller-gen object crd:allowDangerousTypes=true paths=./releaser/api/... output:crd:dir=charts/slipway-crds/crds
 
 docs:

@@ -24,7 +24,7 @@ type Installation struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// +kubebuilder:validation:XValidation:rule="self.?__namespace__.orValue('') == oldSelf.?__namespace__.orValue('')",message="an installed product cannot move to another namespace; make a new Installation"
+	// +kubebuilder:validation:XValidation:rule="has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__ == oldSelf.__namespace__ : !has(oldSelf.__namespace__)",message="an installed product cannot move to another namespace; make a new Installation"
 	// +kubebuilder:validation:XValidation:rule="has(self.kubeconfig) == has(oldSelf.kubeconfig)",message="an Installation cannot move to another cluster; make a new one"
 	Spec InstallationSpec `json:"spec"`
 	// +kubebuilder:default={"observedGeneration":-1}

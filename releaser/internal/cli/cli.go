@@ -109,6 +109,7 @@ Exit status: 0 done, 1 failed (running again may help), 2 bad usage or configura
 	root.AddCommand(a.adoptionCommands()...)
 	root.AddCommand(a.shardCommands()...)
 	root.AddCommand(a.injectCommand())
+	a.addCompletions(root)
 	return root
 }
 

@@ -38,6 +38,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/fleet"
 	"github.com/slipway/slipway/releaser/internal/cluster/installation"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
+	versioncheck "github.com/slipway/slipway/releaser/internal/cluster/versioncheck/controller"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
 
@@ -154,7 +155,14 @@ func (s *settings) addControllers(ctx context.Context, mgr manager.Manager, o in
 			return err
 		}
 	}
-	return nil
+	if !s.runs(versionChecks) {
+		return nil
+	}
+	transport, err := o.Feeds.Transport("")
+	if err != nil {
+		return err
+	}
+	return versioncheck.Setup(mgr, versioncheck.Options{Transport: transport, PlainHTTP: s.plainHTTP, Now: o.Now, ReadState: s.runs(installations)})
 }
 
 func (s *settings) options(config *rest.Config, reader client.Reader) (o installation.Options, err error) {
