@@ -681,7 +681,8 @@ spec:
             x-kubernetes-validations:
             - message: an installed product cannot move to another namespace; make
                 a new Installation
-              rule: self.?__namespace__.orValue('') == oldSelf.?__namespace__.orValue('')
+              rule: 'has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__
+                == oldSelf.__namespace__ : !has(oldSelf.__namespace__)'
             - message: an Installation cannot move to another cluster; make a new
                 one
               rule: has(self.kubeconfig) == has(oldSelf.kubeconfig)
