@@ -407,7 +407,8 @@ spec:
                                 x-kubernetes-validations:
                                 - message: must be an http or https URL without credentials;
                                     put those in a Secret, and set secretName
-                                  rule: self.matches('^https?://[^/?#@ ]+([/?]|$)')
+                                  rule: (self.startsWith('http://') || self.startsWith('https://'))
+                                    && !self.matches('//[^/]*@')
                             required:
                             - name
                             type: object
@@ -486,7 +487,8 @@ spec:
                               x-kubernetes-validations:
                               - message: must be an http or https URL without credentials;
                                   put those in a Secret, and set secretName
-                                rule: self.matches('^https?://[^/?#@ ]+([/?]|$)')
+                                rule: (self.startsWith('http://') || self.startsWith('https://'))
+                                  && !self.matches('//[^/]*@')
                           type: object
                           x-kubernetes-validations:
                           - message: set either url or service
@@ -596,7 +598,7 @@ spec:
                   x-kubernetes-validations:
                   - message: set cluster or selector
                     rule: has(self.cluster) != has(self.selector)
-                maxItems: 100
+                maxItems: 250
                 type: array
               suspend:
                 description: Starts no further change on any cluster.
@@ -1052,7 +1054,8 @@ spec:
                               x-kubernetes-validations:
                               - message: must be an http or https URL without credentials;
                                   put those in a Secret, and set secretName
-                                rule: self.matches('^https?://[^/?#@ ]+([/?]|$)')
+                                rule: (self.startsWith('http://') || self.startsWith('https://'))
+                                  && !self.matches('//[^/]*@')
                           required:
                           - name
                           type: object
@@ -1130,7 +1133,8 @@ spec:
                             x-kubernetes-validations:
                             - message: must be an http or https URL without credentials;
                                 put those in a Secret, and set secretName
-                              rule: self.matches('^https?://[^/?#@ ]+([/?]|$)')
+                              rule: (self.startsWith('http://') || self.startsWith('https://'))
+                                && !self.matches('//[^/]*@')
                         type: object
                         x-kubernetes-validations:
                         - message: set either url or service
@@ -1228,7 +1232,8 @@ spec:
                   rule: '!has(self.suspend)'
                 - message: an installed product cannot move to another namespace;
                     make a new Fleet
-                  rule: self.?__namespace__.orValue('') == oldSelf.?__namespace__.orValue('')
+                  rule: 'has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__
+                    == oldSelf.__namespace__ : !has(oldSelf.__namespace__)'
                 - message: set version or versionRange, not both
                   rule: '!(has(self.version) && has(self.versionRange))'
               waves:
@@ -1238,6 +1243,7 @@ spec:
                   description: A Wave is a group of clusters that change together.
                   properties:
                     approved:
+                      description: The tag that a person has approved for this wave.
                       maxLength: 128
                       type: string
                     maxConcurrent:
@@ -1334,6 +1340,11 @@ spec:
             - template
             - waves
             type: object
+            x-kubernetes-validations:
+            - message: list the packages in the template too, or a cluster with an
+                override would get only those that the override names
+              rule: has(self.template.packages) || !has(self.overrides) || self.overrides.all(o,
+                !has(o.packages))
           status:
             default:
               observedGeneration: -1
@@ -1428,7 +1439,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               failures:
-                description: The last 20 rollouts that a failure has halted.
+                description: The last 20 releases above the fleet's whose rollout
+                  a failure has halted.
                 items:
                   description: A Failure is a release that was rolled back, or settings
                     that were.
@@ -1476,6 +1488,10 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              observedRefresh:
+                description: The value of the annotation slipway.dev/refresh that
+                  was last acted on.
+                type: string
               overview:
                 description: The waves and their clusters, in one line.
                 type: string

@@ -512,7 +512,8 @@ spec:
                           x-kubernetes-validations:
                           - message: must be an http or https URL without credentials;
                               put those in a Secret, and set secretName
-                            rule: self.matches('^https?://[^/?#@ ]+([/?]|$)')
+                            rule: (self.startsWith('http://') || self.startsWith('https://'))
+                              && !self.matches('//[^/]*@')
                       required:
                       - name
                       type: object
@@ -589,7 +590,8 @@ spec:
                         x-kubernetes-validations:
                         - message: must be an http or https URL without credentials;
                             put those in a Secret, and set secretName
-                          rule: self.matches('^https?://[^/?#@ ]+([/?]|$)')
+                          rule: (self.startsWith('http://') || self.startsWith('https://'))
+                            && !self.matches('//[^/]*@')
                     type: object
                     x-kubernetes-validations:
                     - message: set either url or service

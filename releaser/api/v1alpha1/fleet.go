@@ -43,14 +43,16 @@ type FleetList struct {
 }
 
 // A FleetSpec says what runs on which clusters, and in which order it changes.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.template.packages) || !has(self.overrides) || self.overrides.all(o, !has(o.packages))",message="list the packages in the template too, or a cluster with an override would get only those that the override names"
 type FleetSpec struct {
 	// Each cluster's Installation. Its mode, range, soak and approval choose the release of the whole fleet.
 	// +kubebuilder:validation:XValidation:rule="!has(self.kubeconfig)",message="the waves choose the clusters; leave out kubeconfig"
 	// +kubebuilder:validation:XValidation:rule="!has(self.suspend)",message="write suspend beside template, not in it"
-	// +kubebuilder:validation:XValidation:rule="self.?__namespace__.orValue('') == oldSelf.?__namespace__.orValue('')",message="an installed product cannot move to another namespace; make a new Fleet"
+	// +kubebuilder:validation:XValidation:rule="has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__ == oldSelf.__namespace__ : !has(oldSelf.__namespace__)",message="an installed product cannot move to another namespace; make a new Fleet"
 	Template InstallationSpec `json:"template"`
 	// Where some clusters differ from the template. Later entries win.
-	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:MaxItems=250
 	// +optional
 	Overrides []Override `json:"overrides,omitempty"`
 	// The clusters, in the order in which they change. The first wave is the global control plane.
@@ -98,6 +100,7 @@ type Wave struct {
 	// Makes the wave wait until approved names the rollout's tag.
 	// +optional
 	RequireApproval bool `json:"requireApproval,omitempty"`
+	// The tag that a person has approved for this wave.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	Approved string `json:"approved,omitempty"`
@@ -144,6 +147,9 @@ type Override struct {
 type FleetStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// The value of the annotation slipway.dev/refresh that was last acted on.
+	// +optional
+	ObservedRefresh string `json:"observedRefresh,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -167,7 +173,7 @@ type FleetStatus struct {
 	Feed FeedTrust `json:"feed,omitzero"`
 	// +optional
 	Rollout *Rollout `json:"rollout,omitempty"`
-	// The last 20 rollouts that a failure has halted.
+	// The last 20 releases above the fleet's whose rollout a failure has halted.
 	// +optional
 	Failures []Failure `json:"failures,omitempty"`
 	// In the order of the waves.

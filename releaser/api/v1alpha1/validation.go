@@ -50,7 +50,7 @@ type Validation struct {
 type Endpoint struct {
 	// An address that the operator can reach.
 	// +kubebuilder:validation:MaxLength=2048
-	// +kubebuilder:validation:XValidation:rule="self.matches('^https?://[^/?#@ ]+([/?]|$)')",message="must be an http or https URL without credentials; put those in a Secret, and set secretName"
+	// +kubebuilder:validation:XValidation:rule="(self.startsWith('http://') || self.startsWith('https://')) && !self.matches('//[^/]*@')",message="must be an http or https URL without credentials; put those in a Secret, and set secretName"
 	// +optional
 	URL string `json:"url,omitempty"`
 	// A Service of the managed cluster, reached through its API server.
