@@ -19,6 +19,6 @@ resources:
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
-nodeSelector: {}
+nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
 affinity: {}
