@@ -70,12 +70,15 @@ func (p *project) checkFiles() error {
 		_, err = tag.NewPolicy(p.cfg, signers)
 	}
 	found := []error{err}
-	for _, named := range [][2]string{{"notes.file", p.cfg.Notes.File}, {"gate.kind.config", p.cfg.Gate.Kind.Config}} {
+	for _, named := range [][2]string{{"notes.file", p.cfg.Notes.File}, {"gate.kind.config", p.cfg.Gate.Kind.Config}, {"sign.trustedRoot", p.cfg.Sign.TrustedRoot}} {
 		if _, err := os.Stat(p.inTree(named[1])); err != nil {
 			found = append(found, p.cfg.Errorf(named[0], "there is no %s\nWrite a path relative to the repository's root.", named[1]))
 		}
 	}
 	for i, trusted := range p.cfg.Sign.Trusted {
+		if trusted.Identity != "" {
+			continue
+		}
 		_, err := feed.ParseKeys([]byte(trusted.Key))
 		if !trusted.Inline() {
 			_, err = readPublicKeys(p.inTree(trusted.Key))
