@@ -15,6 +15,7 @@ func TestWhenADockerfileNeedsAnEngine(t *testing.T) {
 	for _, c := range []struct{ dockerfile, source, because string }{
 		{builder + "FROM scratch" + packs, starts, ""},
 		{builder + "FROM alpine:3 AS base\nRUN [\"apk\", \"add\", \"tzdata\"]\nfrom base" + packs, "", ""},
+		{builder + "FROM alpine:3" + packs + "ENV PATH $PATH:/opt", "", ""},
 		{builder + "FROM alpine:3" + packs, starts, "tern starts other programs"},
 		{builder + "FROM scratch" + packs, "package main\n\nimport \"C\"\n", "tern needs cgo"},
 		{builder + "FROM scratch" + packs, "package main\n\nimport _ \"embed\"\n\n//go:embed ui/dist\nvar ui string\n", "tern embeds ui/dist, which is not in git"},

@@ -28,6 +28,9 @@ var (
 	hereDocument   = regexp.MustCompile(`<<-?["']?(\w+)`)
 )
 
+// usualPath is the PATH that a stage starts with, on each base that can be restated.
+const usualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 func (s *survey) readDockerfile(file, text string) *dockerfile {
 	type stage struct {
 		base      string
@@ -43,6 +46,7 @@ func (s *survey) readDockerfile(file, text string) *dockerfile {
 	for _, next := range all {
 		if next.verb == "FROM" {
 			current = &stage{variables: maps.Clone(global)}
+			current.variables["PATH"] = usualPath
 		}
 		if next.verb != "CMD" && next.verb != "ENTRYPOINT" {
 			next.text = expand(next.text, current.variables)

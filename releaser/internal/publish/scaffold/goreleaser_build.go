@@ -2,6 +2,7 @@ package scaffold
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -28,6 +29,7 @@ type releaserBuild struct {
 	Targets texts  `yaml:"targets"`
 	Ignore  []struct {
 		Goos, Goarch, Goarm string
+		Variants            map[string]string `yaml:",inline"` // goamd64, gomips and the like
 	} `yaml:"ignore"`
 	Rest rest `yaml:",inline"`
 }
@@ -113,8 +115,14 @@ func orDefault(list texts, defaults ...string) []string {
 	return list
 }
 
+var defaultVariant = regexp.MustCompile(`^(|v1|v8\.0|sse2|hardfloat|power8|rva20u64)$`)
+
 func (b releaserBuild) ignores(on target) bool {
 	for _, rule := range b.Ignore {
+		// Only Go's default variant is built, and a rule for another leaves that in.
+		if slices.ContainsFunc(slices.Collect(maps.Values(rule.Variants)), func(v string) bool { return !defaultVariant.MatchString(v) }) {
+			continue
+		}
 		if cmp.Or(rule.Goos, on.os) == on.os && cmp.Or(rule.Goarch, on.arch) == on.arch && cmp.Or(rule.Goarm, on.arm) == on.arm && rule.Goos+rule.Goarch+rule.Goarm != "" {
 			return true
 		}
