@@ -207,7 +207,7 @@ jobs:
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: evidence-${{ matrix.suite }}
-          path: dist/gate
+          path: 'dist/gate'
           overwrite: true
           if-no-files-found: ignore
 

@@ -38,7 +38,7 @@ func (a *app) openProjectIn(ctx context.Context, dir string) (*project, error) {
 	onDisk := cmp.Or(a.file, filepath.Join(checkout.Root, config.FileName))
 	data, err := textfile.ReadFile(onDisk, config.MaxSize)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.Invalid("there is no %s\nWrite one, starting with the line \"project: NAME\", or name another with --file.", onDisk)
+		return nil, fault.Invalid("there is no %s\nHave `slipway init` write one, or name another with --file.", onDisk)
 	} else if err != nil {
 		return nil, fault.Invalid("%w", err)
 	}
@@ -77,7 +77,7 @@ func locate(root, file string) (name string, outside bool, err error) {
 }
 
 func (p *project) request(tag string) (release.Request, error) {
-	req := release.Request{Tag: tag, Repository: p.cfg.GitHub, Checkout: p.checkout, ConfigFile: p.file, Dist: filepath.Join(p.checkout.Root, "dist")}
+	req := release.Request{Tag: tag, Repository: p.cfg.GitHub, Checkout: p.checkout, ConfigFile: p.file, Dist: filepath.Join(p.checkout.Root, p.cfg.Dist)}
 	if p.outside {
 		req.Config = p.cfg
 	}

@@ -67,7 +67,7 @@ neither rehearses the next tag on the work tree.`,
 	set.StringVar(&flags.until, "until", "", "stop after this `STEP`, which must be seal, so that a person can approve")
 	set.StringSliceVar(&flags.skipGate, "skip-gate", nil, "do not run this `SUITE`, or the built-in install, helm-tests or upgrade; the record says so")
 	set.StringVar(&flags.reason, "reason", "", "the `TEXT` that says why a suite is skipped")
-	set.StringVar(&flags.dist, "dist", "", "the `FOLDER` for what is built (default: dist at the repository's root)")
+	set.StringVar(&flags.dist, "dist", "", "the `FOLDER` for what is built (default: the configuration's dist)")
 	set.StringArrayVar(&flags.results, "results", nil, "take what slipway build and slipway gate left in this `FOLDER`, in place of building and testing")
 	set.BoolVar(&flags.reannounce, "reannounce", false, "send the announcements again")
 	set.StringVar(&flags.trace, "trace", "", "write where the time went to this `FILE`, in Chrome's trace format, and show each step's share")

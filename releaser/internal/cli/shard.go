@@ -164,7 +164,7 @@ func dryRunFlags(command *cobra.Command, flags *releaseFlags) {
 func jobFlags(command *cobra.Command, flags *releaseFlags, job *release.Job) {
 	dryRunFlags(command, flags)
 	command.Flags().StringVar(&job.Out, "out", "", "leave the result in a subfolder of this `FOLDER`")
-	command.Flags().StringVar(&flags.dist, "dist", "", "the `FOLDER` to work in (default: dist at the repository's root)")
+	command.Flags().StringVar(&flags.dist, "dist", "", "the `FOLDER` to work in (default: the configuration's dist)")
 }
 
 type jobFunc func(context.Context, release.World, release.Request, release.Job) (*release.JobResult, error)

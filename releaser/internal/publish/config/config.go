@@ -11,6 +11,7 @@ type Config struct {
 	Version   int        `yaml:"version"` // the file's format: 1
 	Project   string     `yaml:"project"` // a lower-case name, which is also the default namespace
 	GitHub    string     `yaml:"github"`  // owner/name; default: GITHUB_REPOSITORY, else the origin remote
+	Dist      string     `yaml:"dist"`    // the folder that is built into, and emptied first; default: dist
 	Channels  []Channel  `yaml:"channels"`
 	Tags      Tags       `yaml:"tags"`
 	Notes     Notes      `yaml:"notes"`

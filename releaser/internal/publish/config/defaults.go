@@ -9,9 +9,13 @@ import (
 // DefaultSigners is the signers file of a configuration that names none.
 const DefaultSigners = ".github/release-signers"
 
+// DefaultDist is the folder that is built into unless the configuration names another.
+const DefaultDist = "dist"
+
 func (c *Config) fillDefaults(repository string) {
 	c.Version = cmp.Or(c.Version, 1)
 	c.GitHub = cmp.Or(c.GitHub, repository)
+	c.Dist = cmp.Or(c.Dist, DefaultDist)
 	if len(c.Channels) == 0 {
 		c.Channels = []Channel{{Name: "stable", Tag: "v{semver}"}}
 	}

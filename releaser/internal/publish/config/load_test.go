@@ -126,6 +126,8 @@ func TestProblems(t *testing.T) {
 		"github: https://github.com/a/b":           "Write owner/name alone",
 		"pages: {branch: --force}":                 "is not a branch name",
 		"notes: {file: ../CHANGES.md}":             "outside the repository",
+		"dist: ./":                                 "is the repository itself",
+		"dist: ../out":                             "outside the repository",
 		"hooks: {before: [make all]}":              "hooks.before[0]: want a list",
 		"sign: {key: \"awskms://x\"}":              "not a place that keys are read from",
 		"gate: {values: {core: {a: b}}}":           `there is no package "core"`,

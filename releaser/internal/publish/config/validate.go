@@ -15,6 +15,7 @@ func (c *Config) validate() error {
 	check := &checker{Config: c}
 	check.label("project", c.Project)
 	check.gitHub("github", c.GitHub)
+	check.dist()
 	check.tags()
 	check.signing()
 	binaries := check.binaries()
@@ -30,6 +31,13 @@ func (c *Config) validate() error {
 		check.orderPackages()
 	}
 	return errors.Join(check.problems...)
+}
+
+func (c *checker) dist() {
+	c.inside("dist", c.Dist)
+	if first, _, _ := strings.Cut(path.Clean(c.Dist), "/"); first == "." || strings.EqualFold(first, ".git") {
+		c.reject("dist", "%q is the repository itself, and each build empties this folder\nName one of its own, such as out.", c.Dist)
+	}
 }
 
 func (c *checker) tags() {

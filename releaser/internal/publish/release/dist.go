@@ -20,7 +20,7 @@ func checkDist(dir string) error {
 		return nil
 	}
 	if mark, _ := os.ReadFile(filepath.Join(dir, ".gitignore")); string(mark) != distMark {
-		return fault.Invalid("%s holds files that Slipway did not write\nMove them away, or name another folder with --dist.", dir)
+		return fault.Invalid("%s holds files that Slipway did not write\nMove them away, or name another folder with the key dist or with --dist.", dir)
 	}
 	return err
 }

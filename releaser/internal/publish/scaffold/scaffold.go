@@ -100,8 +100,8 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err := s.planWorkflows(plan, options); err != nil {
 		return nil, err
 	}
-	if len(s.tree.below("dist")) > 0 {
-		s.notef("dist", "holds files of the project, and Slipway builds into it; give `slipway release` another folder with --dist")
+	if dist := path.Clean(plan.Config.Dist); s.occupied(dist) {
+		s.notef(dist, "holds files that are not Slipway's, and Slipway builds into it; name another folder with the key dist")
 	}
 	plan.Notes, plan.NotConverted = s.notes, s.skipped
 	return plan, ctx.Err()
@@ -111,6 +111,13 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 func (t *tree) exists(name string) bool {
 	_, err := t.root.Lstat(name)
 	return err == nil
+}
+
+// occupied reports whether a build would refuse the folder: it has files of the project, or
+// another tool's output. Slipway's own output has a .gitignore.
+func (s *survey) occupied(dir string) bool {
+	entries, _ := fs.ReadDir(s.tree.root.FS(), dir) // one that is missing is free
+	return s.tree.matches(dir) || len(entries) > 0 && !s.tree.exists(path.Join(dir, ".gitignore"))
 }
 
 func (s *survey) planConfig(ctx context.Context, plan *Plan) (err error) {

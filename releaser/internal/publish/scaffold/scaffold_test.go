@@ -46,8 +46,8 @@ func repoWith(t *testing.T, files map[string]string) *gittest.Repo {
 
 // report returns the configuration without its fixed lines, and what the user is told about it.
 func report(plan *Plan) string {
-	_, text, _ := strings.Cut(plan.Files[0].Content, "github: Acme/tern\n\n")
-	text += "\n"
+	_, text, _ := strings.Cut(plan.Files[0].Content, "github: Acme/tern\n")
+	text = strings.TrimPrefix(text, "\n") + "\n"
 	for _, key := range plan.NotConverted {
 		text += fmt.Sprintf("not converted: %s: %s\n", key.Key, key.Reason)
 	}

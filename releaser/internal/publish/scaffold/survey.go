@@ -72,6 +72,7 @@ func (s *survey) describe(ctx context.Context) error {
 	s.owner, s.repositoryName, _ = strings.Cut(s.Repository, "/")
 	s.draft = config.Config{Version: 1, Project: cmp.Or(label(s.repositoryName), "project"), GitHub: s.Repository}
 	s.comments = map[string]string{
+		"dist":      "Where Slipway builds. The usual folder, dist, is taken.",
 		"channels":  "As the existing tags are spelled. The first is the default.",
 		"tags":      "The existing tags skip numbers.",
 		"notes":     "Each release needs a section here, under a heading that names its tag.",
@@ -80,6 +81,9 @@ func (s *survey) describe(ctx context.Context) error {
 	}
 	if _, err := s.parse(&s.draft); err != nil {
 		return err
+	}
+	if s.occupied(config.DefaultDist) {
+		s.draft.Dist = unused("slipway-dist", s.occupied)
 	}
 	highest := s.planTags(tags)
 	s.findPrograms()

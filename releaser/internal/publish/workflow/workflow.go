@@ -101,7 +101,7 @@ var secretName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // checkNames refuses what no quoting would keep GitHub from misreading.
 func checkNames(cfg *config.Config, o Options) error {
-	for _, name := range []string{o.Action, o.GoVersionFile, o.DefaultBranch, o.ConfigFile} {
+	for _, name := range []string{o.Action, o.GoVersionFile, o.DefaultBranch, o.ConfigFile, cfg.Dist} {
 		if strings.Contains(name, "${{") || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
 			return fault.Invalid("%q cannot be written into a workflow\nGive it a name with no \"${{\" and no control character.", name)
 		}
@@ -175,6 +175,9 @@ func (v view) Slipway() string {
 	}
 	return "slipway --file='" + strings.ReplaceAll(v.ConfigFile, "'", `'\''`) + "'"
 }
+
+// Evidence returns the folder that a gate leaves its logs in.
+func (v view) Evidence() string { return path.Join(v.Config.Dist, "gate") }
 
 // Emulates reports whether a shard may have to emulate its platform.
 func (v view) Emulates() bool { return hasDockerfile(v.Config) }

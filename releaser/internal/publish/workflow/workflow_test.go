@@ -29,6 +29,7 @@ const (
 	bare  = "project: gull\n"
 	small = bare + "binaries: [{name: gull}]\nimages: [{name: gull, binaries: [gull], repositories: [ghcr.io/acme/gull]}]\n"
 	large = bare + `
+dist: "out #1"
 channels:
   - {name: stable, tag: "stable+{semver}", also: ["v{semver}"]}
   - {name: "no", tag: "edge/{yy}.{m}.{n}"}
