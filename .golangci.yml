@@ -23,7 +23,7 @@ linters:
     depguard:
       rules:
         tools:
-          files: ["**/releaser/**", "!$test"]
+          files: ["**/releaser/**", "!**/operatortest/**", "!$test"]
           deny:
             - {pkg: github.com/slipway/slipway/tools, desc: the product does not import its tools}
         public:

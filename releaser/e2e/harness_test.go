@@ -22,7 +22,7 @@ import (
 
 const repository = "acme/tern"
 
-// binDir holds the program under test. It is set once, before any test runs.
+// binDir holds the programs under test. It is set once, before any test runs.
 var binDir string
 
 func TestMain(m *testing.M) {
@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(dir)
-	if out, err := exec.Command("go", "build", "-o", dir, "../cmd/...").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, "../cmd/...").CombinedOutput(); err != nil {
 		log.Panicf("building slipway: %v\n%s", err, out)
 	}
 	binDir = dir
@@ -56,6 +56,11 @@ type project struct {
 // newProject commits the sample, with its images and charts in registry, but no tag.
 func newProject(t *testing.T, registry *testbed.Registry) *project {
 	t.Helper()
+	return newProjectOf(t, registry, sample.Project())
+}
+
+func newProjectOf(t *testing.T, registry *testbed.Registry, files map[string]string) *project {
+	t.Helper()
 	box, err := sandbox.Start(sandbox.Options{Dir: t.TempDir(), Env: gittest.Env(t)})
 	must(t, err)
 	t.Cleanup(func() { must(t, box.Close()) })
@@ -75,7 +80,6 @@ func newProject(t *testing.T, registry *testbed.Registry) *project {
 	p.slipway("keygen", "--prefix", filepath.Join(home, "cosign"))
 	p.publicKey, p.env = filepath.Join(home, "cosign.pub"), append(p.env, "COSIGN_PRIVATE_KEY="+read(t, filepath.Join(home, "cosign.key")))
 
-	files := sample.Project()
 	files[config.DefaultSigners] = p.signer.Entry
 	files[config.FileName] = strings.ReplaceAll(files[config.FileName], "ghcr.io", registry.Host) + fmt.Sprintf("pages: {url: %q}\n", p.site)
 	p.repo.Commit("Add the sample", files)

@@ -71,9 +71,10 @@ func Clusters(t testing.TB) []string {
 	return names
 }
 
-// pullFrom relays r on the node's gateway, which is this machine's end of the
-// node's network, and sends containerd there: the node's loopback is not ours.
-func (c *Cluster) pullFrom(t testing.TB, r *Registry) {
+// Expose makes an HTTP server on this machine's loopback reachable from the
+// node and its pods, and returns its HOST:PORT there. It relays on the node's
+// gateway, which is this machine's end of the node's network.
+func (c *Cluster) Expose(t testing.TB, host string) string {
 	t.Helper()
 	route, err := kindexec.Output(c.node.Command("ip", "-4", "route", "show", "default"))
 	must(t, err)
@@ -83,13 +84,26 @@ func (c *Cluster) pullFrom(t testing.TB, r *Registry) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(gateway, "0"))
 	must(t, err)
 
-	relay := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.Host}))
+	relay := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: host}))
 	must(t, relay.Listener.Close())
 	relay.Listener = listener
 	relay.Start()
 	t.Cleanup(relay.Close)
+	return listener.Addr().String()
+}
+
+// NodeIP returns the address at which this machine reaches the cluster's node ports.
+func (c *Cluster) NodeIP(t testing.TB) string {
+	t.Helper()
+	address, _, err := c.node.IP()
+	must(t, err)
+	return address
+}
+
+func (c *Cluster) pullFrom(t testing.TB, r *Registry) {
+	t.Helper()
 	// containerd 1.6 ignores the file unless it has a host table.
-	hosts := fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", relay.URL)
+	hosts := fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", "http://"+c.Expose(t, r.Host))
 	must(t, nodeutils.WriteFile(c.node, hostsDir+"/"+r.Host+"/hosts.toml", hosts))
 }
 

@@ -4,10 +4,8 @@ package validate
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -33,19 +31,6 @@ func eventually(t *testing.T, holds func() error) {
 	}
 }
 
-// startPrometheus returns the address of one that scrapes metrics, and a way to stop it.
-func startPrometheus(t *testing.T, metrics http.HandlerFunc) (string, func()) {
-	dir, listener := t.TempDir(), must(net.Listen("tcp", "127.0.0.1:0"))
-	listener.Close()
-	config := fmt.Appendf(nil, "scrape_configs: [{job_name: tern, scrape_interval: 200ms, static_configs: [{targets: [%q]}]}]", strings.TrimPrefix(serve(t, metrics), "http://"))
-	must(0, os.WriteFile(filepath.Join(dir, "config.yaml"), config, 0o600))
-	cmd := testbed.Command(t, "prometheus", "--config.file="+filepath.Join(dir, "config.yaml"), "--storage.tsdb.path="+dir, "--web.listen-address="+listener.Addr().String())
-	must(0, cmd.Start())
-	stop := func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
-	t.Cleanup(stop)
-	return "http://" + listener.Addr().String(), stop
-}
-
 // example returns the YAML block of the manual that begins with the key.
 func example(key string) string {
 	page := must(os.ReadFile("../../../../docs/data-plane.md"))
@@ -56,7 +41,7 @@ func TestWithPrometheus(t *testing.T) {
 	t.Parallel()
 	var upgraded atomic.Bool
 	var scrapes, errorCount atomic.Int64
-	address, stop := startPrometheus(t, func(w http.ResponseWriter, _ *http.Request) {
+	target := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		n, pod, memory := scrapes.Add(1)*100, "old", 100_000_000
 		if upgraded.Load() {
 			pod, memory = "new", 200_000_000
@@ -69,8 +54,9 @@ func TestWithPrometheus(t *testing.T) {
 		fmt.Fprintf(w, "http_request_duration_seconds_bucket{namespace=\"shop\",le=\"0.1\"} %d\nhttp_request_duration_seconds_bucket{namespace=\"shop\",le=\"+Inf\"} %[1]d\n", n)
 		fmt.Fprintf(w, "container_memory_working_set_bytes{container=\"tern-proxy\",pod=%q} %d\n", pod, memory)
 	})
+	prometheus := testbed.StartPrometheus(t, strings.TrimPrefix(target, "http://"), 200*time.Millisecond)
 	watchFor := func(queries ...v1alpha1.Query) *watch {
-		w := newWatch("prometheus: {url: %q}", address)
+		w := newWatch("prometheus: {url: %q}", "http://"+prometheus.Host)
 		w.Spec.Queries, w.Now = queries, time.Now()
 		return w
 	}
@@ -123,7 +109,7 @@ func TestWithPrometheus(t *testing.T) {
 	late.Spec.Queries = watches["sidecar-memory"].Spec.Queries
 	expect(late, grown)
 
-	stop()
+	prometheus.Stop()
 	expect(watches["latency"], "connection refused")
 	if err := watchFor(manual...).baseline(t.Context()); err == nil {
 		t.Error("an upgrade may begin while Prometheus is down")
