@@ -152,7 +152,9 @@ func (r *reconciler) readFeed(ctx context.Context, w *world) (due time.Time) {
 		w.invalid, w.feedErr = err, err
 		return r.Now().Add(time.Hour)
 	}
-	source.Refresh = w.fleet.Annotations[v1alpha1.AnnotationRefresh]
+	if request := w.fleet.Annotations[v1alpha1.AnnotationRefresh]; request != status.ObservedRefresh {
+		source.Refresh = request
+	}
 	known := state.Feed{Sequence: status.Feed.Sequence, Keys: status.Feed.Keys, RetiredKeys: status.Feed.RetiredKeys}
 	keys, err := known.Trusted(source.Keys)
 	var read *feed.Feed

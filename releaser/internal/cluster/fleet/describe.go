@@ -12,8 +12,8 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
 
-// maxNamed is how many clusters that stand alike the overview names. More are counted.
-const maxNamed = 3
+// An overview that would be longer than maxOverview counts the clusters that stand alike, if they are more than maxNamed.
+const maxOverview, maxNamed = 240, 3
 
 // describe writes the parts of the status that only tell people.
 func (p *planner) describe() {
@@ -27,7 +27,9 @@ func (p *planner) describe() {
 		}
 		p.status.Clusters = append(p.status.Clusters, cluster)
 	}
-	p.status.Overview = overview(p.spec.Waves, p.status.Clusters)
+	if p.status.Overview = overview(p.spec.Waves, p.status.Clusters, len(p.status.Clusters)); len(p.status.Overview) > maxOverview {
+		p.status.Overview = overview(p.spec.Waves, p.status.Clusters, maxNamed)
+	}
 
 	conditions, stalled := report.Conditions{List: &p.status.Conditions, Generation: p.fleet.Generation, Now: p.now}, p.stalled(halt)
 	conditions.Set(v1alpha1.ConditionReady, p.ready())
@@ -36,12 +38,25 @@ func (p *planner) describe() {
 	conditions.Set(v1alpha1.ConditionFeedReady, report.FeedReady(p.feed, p.feedErr))
 	if d := p.decision; d != nil {
 		conditions.Set(v1alpha1.ConditionUpToDate, report.UpToDate(d.Reason, d.Message))
-		conditions.Set(v1alpha1.ConditionWithdrawn, report.Withdrawn(p.status.Tag, d.Withdrawn))
+		conditions.Set(v1alpha1.ConditionWithdrawn, p.withdrawn())
 	}
 	p.status.Summary = conditions.Summary()
 }
 
-// hasFailed reports whether the member's last operation was a failed one, towards tag.
+// withdrawn is about the fleet's release, or one that a halted rollout has left on a cluster.
+func (p *planner) withdrawn() *metav1.Condition {
+	if w := p.withdrawal(p.status.Tag); w != nil {
+		return report.Withdrawn(p.status.Tag, w)
+	}
+	for _, c := range p.status.Clusters {
+		if w := p.withdrawal(c.Tag); w != nil {
+			return report.Withdrawn(c.Tag+", which cluster "+c.Name+" runs,", w)
+		}
+	}
+	return nil
+}
+
+// hasFailed reports whether the member's last operation towards tag has failed.
 func (m *member) hasFailed(tag string) bool {
 	if m.inst == nil {
 		return false
@@ -50,7 +65,8 @@ func (m *member) hasFailed(tag string) bool {
 		return op.To == tag
 	}
 	history := m.inst.Status.History
-	return len(history) > 0 && history[0].To == tag && history[0].Result != v1alpha1.ResultSucceeded
+	i := slices.IndexFunc(history, func(o v1alpha1.Outcome) bool { return o.To == tag })
+	return i >= 0 && history[i].Result != v1alpha1.ResultSucceeded
 }
 
 // halt returns the failure that keeps the fleet from a release, or nil.
@@ -107,7 +123,7 @@ func (p *planner) ready() *metav1.Condition {
 }
 
 // overview reads like "global: hq v2 Ready | zones: eu v2 Progressing, 12 clusters v1 Waiting".
-func overview(waves []v1alpha1.Wave, clusters []v1alpha1.ClusterStatus) string {
+func overview(waves []v1alpha1.Wave, clusters []v1alpha1.ClusterStatus, named int) string {
 	var parts []string
 	for _, wave := range waves {
 		var standings []string
@@ -124,7 +140,7 @@ func overview(waves []v1alpha1.Wave, clusters []v1alpha1.ClusterStatus) string {
 		}
 		for i, standing := range standings {
 			who := strings.Join(names[standing], "+")
-			if n := len(names[standing]); n > maxNamed {
+			if n := len(names[standing]); n > named {
 				who = fmt.Sprint(n, " clusters")
 			}
 			standings[i] = who + " " + standing

@@ -81,6 +81,7 @@ func (p *planner) prepare() (err error) {
 		return err
 	}
 	p.assess()
+	p.tend()
 	if err := policy.Check(&p.spec.Template); err != nil {
 		return err
 	}
@@ -100,21 +101,42 @@ func (p *planner) prepare() (err error) {
 		}
 	}
 	if !p.spec.Suspend && p.invalid == nil {
-		p.release(strays)
+		p.dismiss(strays)
 	}
 	return nil
 }
 
 func (p *planner) retry() string { return p.fleet.Annotations[v1alpha1.AnnotationRetry] }
 
-// release deletes the Installations of clusters that have left. One with no Secret could never uninstall.
-func (p *planner) release(strays []*v1alpha1.Installation) {
-	for _, inst := range strays {
-		inst = inst.DeepCopy()
-		if !slices.ContainsFunc(p.secrets, func(s corev1.Secret) bool { return s.Name == inst.Spec.Kubeconfig.SecretName }) {
-			inst.Spec.DeletionPolicy = v1alpha1.DeletionKeep
+// tend passes on what waits for no turn, whatever else is wrong.
+func (p *planner) tend() {
+	request := p.fleet.Annotations[v1alpha1.AnnotationRefresh]
+	for _, m := range p.members() {
+		if m.inst == nil {
+			continue
 		}
-		p.deletions = append(p.deletions, inst)
+		if m.inst.Labels[v1alpha1.LabelWave] != m.wave || !metav1.IsControlledBy(m.inst, p.fleet) || m.inst.Spec.DeletionPolicy != p.spec.Template.DeletionPolicy {
+			m.edit(p.fleet)
+		}
+		if request != p.status.ObservedRefresh {
+			m.refresh(p.fleet, request)
+		}
+	}
+	p.status.ObservedRefresh = request
+}
+
+// dismiss deletes the Installations of clusters that have left, once they have ended what they are at.
+func (p *planner) dismiss(strays []*v1alpha1.Installation) {
+	for _, inst := range strays {
+		m := member{inst: inst.DeepCopy()}
+		m.inst.Spec.DeletionPolicy = p.spec.Template.DeletionPolicy
+		switch {
+		case !slices.ContainsFunc(p.secrets, func(s corev1.Secret) bool { return s.Name == inst.Spec.Kubeconfig.SecretName && holdsKubeconfig(s) }):
+			m.inst.Spec.DeletionPolicy = v1alpha1.DeletionKeep // it could never uninstall
+		case inst.Status.Operation != nil && m.condition(v1alpha1.ConditionReady).Reason != v1alpha1.ReasonUnreachable:
+			continue
+		}
+		p.deletions = append(p.deletions, m.inst)
 	}
 }
 
@@ -127,12 +149,15 @@ func (p *planner) advance() {
 	}
 	p.interrupt()
 	p.choose()
+	p.retreat()
 	p.assess()
 	p.recall()
-	if p.wait = p.walk(); p.wait == nil && p.status.Rollout != nil {
-		p.tell(corev1.EventTypeNormal, "RolloutFinished", "The fleet is at %s", p.status.Rollout.To.Tag)
-		p.status.Release, p.status.Rollout = p.status.Rollout.To, nil
-		p.wake(p.now)
+	if p.wait = p.walk(); p.wait != nil {
+		p.join()
+	} else if r := p.status.Rollout; r != nil {
+		p.tell(corev1.EventTypeNormal, "RolloutFinished", "The fleet is at %s", r.To.Tag)
+		p.status.Release, p.status.Rollout = r.To, nil
+		p.advance() // another release may have been waiting
 	}
 }
 
@@ -161,7 +186,7 @@ func (p *planner) interrupt() {
 		return
 	}
 	failed := slices.IndexFunc(p.members(), func(m *member) bool { return m.state == v1alpha1.ClusterFailed && m.inst.Spec.Version == r.To.Tag })
-	withdrawal := cmp.Or(p.channel.Find(r.To.Tag), &feed.Release{}).Withdrawn
+	withdrawal := p.withdrawal(r.To.Tag)
 	switch {
 	case r.Retry != p.retry() && p.goesBack() && r.To == p.status.Release:
 		r.Retry = p.retry() // the way back goes on, unless the Fleet chooses another release
@@ -169,16 +194,45 @@ func (p *planner) interrupt() {
 		p.stop("a person has asked for another try", false)
 	case p.goesBack():
 	case withdrawal != nil:
-		p.stop("it is withdrawn: "+withdrawal.Reason, p.spec.OnFailure == v1alpha1.FailureRollBack || withdrawal.RollbackTo != "")
+		p.stop("it is withdrawn: "+withdrawal.Reason, p.mustLeave(r.To.Tag))
 	case failed >= 0:
 		m := p.members()[failed]
 		reason := report.Shorten(fmt.Sprintf("cluster %s has failed: %s", m.name, m.failure()))
 		failures := slices.DeleteFunc(p.status.Failures, func(f v1alpha1.Failure) bool { return f.Tag == r.To.Tag })
 		p.status.Failures = append(failures[max(0, len(failures)-maxFailures+1):],
 			v1alpha1.Failure{Action: v1alpha1.ActionUpgrade, Tag: r.To.Tag, Time: p.stamp(), Reason: reason, Attempt: p.attempt})
-		p.stop(reason, p.spec.OnFailure == v1alpha1.FailureRollBack)
+		p.stop(reason, p.mustLeave(r.To.Tag))
 	case p.channel != nil && !p.leadsAnywhere(r.To):
 		p.stop("the template no longer allows it", false)
+	}
+}
+
+func (p *planner) withdrawal(tag string) *feed.Withdrawal {
+	return cmp.Or(p.channel.Find(tag), &feed.Release{}).Withdrawn
+}
+
+// mustLeave reports whether the clusters that a halted rollout has taken to tag are to return.
+func (p *planner) mustLeave(tag string) bool {
+	withdrawal := p.withdrawal(tag)
+	if p.spec.OnFailure != v1alpha1.FailureRollBack {
+		return withdrawal != nil && withdrawal.RollbackTo != ""
+	}
+	return withdrawal != nil || slices.ContainsFunc(p.status.Failures, func(f v1alpha1.Failure) bool { return f.Tag == tag })
+}
+
+// retreat begins the way back if the withdrawal, or the policy RollBack, has come only after the halt.
+func (p *planner) retreat() {
+	if p.status.Rollout != nil {
+		return
+	}
+	from := p.status.Release
+	for _, m := range p.members() {
+		if own := m.release(); compare(own, from) > 0 && p.mustLeave(own.Tag) {
+			from = own
+		}
+	}
+	if from != p.status.Release {
+		p.start(from, p.status.Release)
 	}
 }
 
@@ -203,6 +257,10 @@ func (p *planner) choose() {
 	if p.channel == nil || err != nil {
 		return
 	}
+	p.status.Failures = slices.DeleteFunc(p.status.Failures, func(f v1alpha1.Failure) bool {
+		r := p.channel.Find(f.Tag)
+		return r != nil && r.Version.Compare(installed) <= 0
+	})
 	spec := p.spec.Template
 	spec.Upgrade.Windows = nil // each cluster waits for its own
 	decision, err := policy.Decide(policy.Input{

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -41,6 +42,14 @@ func (p *planner) target() v1alpha1.Release {
 	return p.status.Release
 }
 
+// entry is the release at which a cluster joins before its turn: the fleet's, unless the fleet is going below that.
+func (p *planner) entry() v1alpha1.Release {
+	if p.goesBack() {
+		return p.target()
+	}
+	return p.status.Release
+}
+
 // goal is the target, or the member's own release if that is higher. Only the way back takes a cluster down.
 func (p *planner) goal(m *member) v1alpha1.Release {
 	own := m.release()
@@ -62,13 +71,7 @@ func (p *planner) recall() {
 		if m.inst == nil {
 			continue
 		}
-		if m.inst.Labels[v1alpha1.LabelWave] != m.wave || !metav1.IsControlledBy(m.inst, p.fleet) {
-			m.edit(p.fleet)
-		}
-		pin, own := m.inst.Spec.Version, m.release().Tag
-		if own == "" {
-			own = p.status.Tag
-		}
+		pin, own := m.inst.Spec.Version, cmp.Or(m.release().Tag, p.entry().Tag)
 		if pin != own && (pin != p.goal(m).Tag || p.spec.Suspend && m.inst.Status.Operation == nil) {
 			spec := &m.edit(p.fleet).Spec
 			spec.Version, spec.VersionRange, spec.Upgrade.AllowDowngrade = own, "", false
@@ -79,9 +82,9 @@ func (p *planner) recall() {
 // give writes a member's spec and pin. A person's suspension of the one cluster stays.
 func (p *planner) give(m *member, tag string, down bool) {
 	inst := m.edit(p.fleet)
-	suspended := inst.Spec.Suspend
-	inst.Spec = m.spec
-	inst.Spec.Version, inst.Spec.Upgrade.AllowDowngrade, inst.Spec.Suspend = tag, down, suspended
+	spec := m.spec.DeepCopy()
+	spec.Version, spec.Upgrade.AllowDowngrade, spec.Suspend, spec.DeletionPolicy = tag, down, inst.Spec.Suspend, inst.Spec.DeletionPolicy
+	inst.Spec = *spec
 	metav1.SetMetaDataAnnotation(&inst.ObjectMeta, specAnnotation, m.digest)
 	metav1.SetMetaDataAnnotation(&inst.ObjectMeta, v1alpha1.AnnotationRetry, p.attempt)
 	m.state, m.message = v1alpha1.ClusterProgressing, ""
@@ -111,33 +114,24 @@ func (p *planner) walk() *wait {
 
 // move gives as many turns in a wave as it may.
 func (p *planner) move(n int) *wait {
-	wave := p.spec.Waves[n]
-	by := map[v1alpha1.ClusterState][]*member{}
-	for _, m := range p.waves[n] {
-		if m.state == v1alpha1.ClusterFailed && m.inst.Annotations[v1alpha1.AnnotationRetry] != p.attempt && m.rollingBack() == nil {
-			m.state = v1alpha1.ClusterWaiting
-		}
-		if p.matters(m, n) {
-			by[m.state] = append(by[m.state], m)
-		}
-	}
+	wave, by := p.spec.Waves[n], p.byState(n)
 	troubled := slices.Concat(by[v1alpha1.ClusterFailed], by[v1alpha1.ClusterStalled], by[v1alpha1.ClusterUnhealthy])
-	busy, queue := by[v1alpha1.ClusterProgressing], by[v1alpha1.ClusterWaiting]
+	busy, queue, unreachable := by[v1alpha1.ClusterProgressing], by[v1alpha1.ClusterWaiting], by[v1alpha1.ClusterUnreachable]
 	if len(troubled) > 0 && !p.goesBack() {
 		return waitFor(troubled[0])
 	}
-	if len(queue) > 0 {
-		if held := p.hold(wave); held != nil {
-			return held
-		}
+	// A cluster that is left behind will catch up unasked, so it too must be free to go now.
+	behind := slices.ContainsFunc(unreachable, func(m *member) bool { return compare(m.release(), p.target()) < 0 })
+	if held := p.hold(wave); held != nil && (len(queue) > 0 || behind) {
+		return held
 	}
 	for _, m := range queue {
-		if wave.MaxConcurrent == 0 || len(busy) < int(wave.MaxConcurrent) {
+		if hasRoom(wave, len(busy)) {
 			p.give(m, p.goal(m).Tag, p.goesBack())
 			busy = append(busy, m)
 		}
 	}
-	switch unreachable := by[v1alpha1.ClusterUnreachable]; {
+	switch {
 	case len(troubled) > 0:
 		return waitFor(troubled[0])
 	case len(busy) > 0:
@@ -149,19 +143,80 @@ func (p *planner) move(n int) *wait {
 	return nil
 }
 
-// matters reports whether a member's state has a say in its wave's.
+func hasRoom(wave v1alpha1.Wave, busy int) bool {
+	return wave.MaxConcurrent == 0 || busy < int(wave.MaxConcurrent)
+}
+
+// byState returns the members that have a say in a wave, in the order of their turns.
+func (p *planner) byState(wave int) map[v1alpha1.ClusterState][]*member {
+	members, by := slices.Clone(p.waves[wave]), map[v1alpha1.ClusterState][]*member{}
+	if p.goesBack() {
+		slices.Reverse(members)
+	}
+	for _, m := range members {
+		if m.state == v1alpha1.ClusterFailed && m.inst.Annotations[v1alpha1.AnnotationRetry] != p.attempt && m.rollingBack() == nil {
+			m.state = v1alpha1.ClusterWaiting
+		}
+		if p.matters(m, wave) {
+			by[m.state] = append(by[m.state], m)
+		}
+	}
+	return by
+}
+
 func (p *planner) matters(m *member, wave int) bool {
-	own := m.release()
 	switch {
 	case p.goesBack():
-		// Whatever is above the target must come down, or it would be ahead of the waves that follow.
-		return m.inst != nil && (compare(own, p.goal(m)) > 0 || m.inst.Status.Operation != nil && m.state != v1alpha1.ClusterUnreachable)
-	case p.status.Rollout != nil:
-		return true
-	case m.state == v1alpha1.ClusterUnreachable:
-		return wave == 0 && len(p.waves) > 1 && compare(own, p.target()) < 0
+		return p.mayBeAbove(m)
+	case p.status.Rollout == nil && m.state == v1alpha1.ClusterUnreachable:
+		return wave == 0 && len(p.waves) > 1 && compare(m.release(), p.target()) < 0
 	}
 	return true
+}
+
+// mayBeAbove reports whether the way back must wait for a member, which would otherwise be ahead of the
+// waves that follow. Until its Installation has seen a pin taken back, it may yet begin to upgrade.
+func (p *planner) mayBeAbove(m *member) bool {
+	if m.inst == nil {
+		return false
+	}
+	goal, op := p.goal(m), m.inst.Status.Operation
+	return compare(m.release(), goal) > 0 || m.inst.Spec.Version != goal.Tag && m.inst.Spec.Version != m.release().Tag ||
+		!m.hasAnswered() || op != nil && (op.To != goal.Tag || m.state != v1alpha1.ClusterUnreachable)
+}
+
+// join installs the fleet's release on new clusters that the walk has not come to, so that they
+// wait for no soak or approval. They do wait until the earlier waves have that release.
+func (p *planner) join() {
+	if p.spec.Suspend || p.feed == nil {
+		return
+	}
+	entry := p.entry()
+	for n, wave := range p.spec.Waves {
+		by := map[v1alpha1.ClusterState][]*member{}
+		for _, m := range p.waves[n] {
+			switch {
+			case compare(m.release(), entry) >= 0:
+			case m.state == v1alpha1.ClusterWaiting:
+				by[m.stateFor(entry)] = append(by[m.stateFor(entry)], m)
+			default:
+				by[m.state] = append(by[m.state], m)
+			}
+		}
+		busy := len(by[v1alpha1.ClusterProgressing])
+		for _, m := range by[v1alpha1.ClusterWaiting] {
+			if m.inst == nil && by[v1alpha1.ClusterFailed] == nil && hasRoom(wave, busy) {
+				p.give(m, entry.Tag, false)
+				busy++
+			}
+		}
+		if n > 0 {
+			delete(by, v1alpha1.ClusterUnreachable)
+		}
+		if len(by) > 0 {
+			return
+		}
+	}
 }
 
 // hold returns what keeps a wave from giving turns.
@@ -173,7 +228,7 @@ func (p *planner) hold(wave v1alpha1.Wave) *wait {
 	case p.goesBack():
 	case p.feed == nil:
 		return &wait{reason: v1alpha1.ReasonFeedUnavailable, message: "the feed cannot be read, so a withdrawal would go unnoticed"}
-	case r != nil && wave.RequireApproval && wave.Approved != r.To.Tag:
+	case r != nil && wave.RequireApproval && wave.Approved != r.To.Tag && wave.Approved != r.To.Version:
 		return &wait{reason: v1alpha1.ReasonWaitingForApproval, message: fmt.Sprintf("wave %s waits for approval: set its approved to %s", wave.Name, r.To.Tag)}
 	}
 	return nil
@@ -197,9 +252,7 @@ func (p *planner) soak(wave v1alpha1.Wave, members []*member) (waiting *wait) {
 	for _, m := range members {
 		if m.isSettled() && m.inst.Status.ObservedRefresh != request {
 			waiting = soaking
-			if m.inst.Annotations[v1alpha1.AnnotationRefresh] != request {
-				metav1.SetMetaDataAnnotation(&m.edit(p.fleet).ObjectMeta, v1alpha1.AnnotationRefresh, request)
-			}
+			m.refresh(p.fleet, request)
 		}
 	}
 	return waiting
