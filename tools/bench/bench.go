@@ -21,10 +21,10 @@ import (
 
 // Options configures [Run].
 type Options struct {
-	Cases    []string // empty for all
-	Repeats  int      // zero for each case's own number
-	Requests string   // a folder for the requests of each side's last run; may be empty
-	Out      io.Writer
+	Cases   []string // empty for all
+	Repeats int      // zero for each case's own number
+	Logs    string   // a folder for the requests and the output of each side's last run; may be empty
+	Out     io.Writer
 }
 
 // A benchCase is one table of the report.
@@ -59,8 +59,8 @@ func Run(t *testing.T, o Options) {
 			r := c.measure(t, cmp.Or(o.Repeats, c.repeats))
 			r.write(o.Out)
 			fmt.Fprintf(o.Out, "\n`-cases %s` took %s; the load average was %s before it.\n", c.name, time.Since(start).Round(time.Second), load)
-			if o.Requests != "" {
-				saveRequests(t, filepath.Join(o.Requests, c.name), r.rows)
+			if o.Logs != "" {
+				saveLogs(t, filepath.Join(o.Logs, c.name), r.rows)
 			}
 		})
 		if !passed {
@@ -69,7 +69,7 @@ func Run(t *testing.T, o Options) {
 	}
 }
 
-func saveRequests(t *testing.T, dir string, rows []*row) {
+func saveLogs(t *testing.T, dir string, rows []*row) {
 	must(t, os.MkdirAll(dir, 0o755))
 	for _, r := range rows {
 		last := r.samples[len(r.samples)-1]
@@ -77,7 +77,8 @@ func saveRequests(t *testing.T, dir string, rows []*row) {
 		for _, request := range last.requests {
 			text = fmt.Appendf(text, "%7.3f %s\n", request.At.Sub(last.start).Seconds(), request.Key)
 		}
-		must(t, os.WriteFile(filepath.Join(dir, r.name+".txt"), text, 0o644))
+		must(t, os.WriteFile(filepath.Join(dir, r.name+".requests"), text, 0o644))
+		must(t, os.WriteFile(filepath.Join(dir, r.name+".log"), last.output, 0o644))
 	}
 }
 

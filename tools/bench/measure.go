@@ -17,6 +17,7 @@ type sample struct {
 	memory    int64 // the most that one of the commands held itself, without its children
 	bytes     int64 // on the loopback interface, both ways
 	requests  []request
+	output    []byte
 	err       error
 }
 
@@ -56,6 +57,7 @@ func (s *sample) run(cmd *exec.Cmd) error {
 			kB, _ := strconv.ParseInt(strings.TrimSuffix(procField(status, "VmHWM"), " kB"), 10, 64)
 			s.memory = max(s.memory, kB<<10)
 		case err := <-done:
+			s.output = append(s.output, output.Bytes()...)
 			s.cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 			if err != nil {
 				return fmt.Errorf("%s: %w\n%s", cmd, err, &output)

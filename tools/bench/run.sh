@@ -1,5 +1,5 @@
 #!/bin/bash
-# run.sh [-cases warm,heavy] [-repeats N] [-requests DIR] measures Slipway beside
+# run.sh [-cases warm,heavy] [-repeats N] [-logs DIR] measures Slipway beside
 # GoReleaser, cosign and Helm, and prints Markdown. See docs/performance.md.
 set -euo pipefail
 shopt -s inherit_errexit

@@ -110,7 +110,7 @@ func (o Outcome) Written() int {
 }
 
 // atOnce bounds the looks and writes that one call has under way.
-const atOnce = 8
+const atOnce = 16
 
 // Settle makes each look and the write that it asks for. A retry starts from
 // the look, because a write whose reply was lost may have landed.

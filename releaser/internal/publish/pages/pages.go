@@ -16,6 +16,8 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
@@ -74,22 +76,31 @@ type view struct {
 // view reads the branches no later than the feed. A write that is based on it
 // therefore cannot put an older feed over a newer one: the branch would have moved.
 func (s *Site) view(ctx context.Context) (*view, error) {
-	v := &view{at: map[place]*git.Snapshot{}}
-	places := []place{s.indexPlace(), s.pagesPlace(), s.feedPlace()}
-	var refs git.Refs
+	places := slices.Compact([]place{s.indexPlace(), s.pagesPlace(), s.feedPlace()})
+	listed := make([]git.Refs, len(places))
 	for i, p := range places {
 		var err error
-		if i == 0 || p.repository != places[i-1].repository {
-			if refs, err = s.Scratch.ListRefs(ctx, s.Remote(p.repository), places[0].ref, places[1].ref, FeedRef); err != nil {
-				return nil, err
-			}
-		}
-		if v.at[p] != nil {
-			continue
-		}
-		if v.at[p], err = s.Scratch.SnapshotIn(ctx, s.Remote(p.repository), refs, p.ref); err != nil {
+		if i > 0 && p.repository == places[i-1].repository {
+			listed[i] = listed[i-1]
+		} else if listed[i], err = s.Scratch.ListRefs(ctx, s.Remote(p.repository), s.indexPlace().ref, s.pagesPlace().ref, FeedRef); err != nil {
 			return nil, err
 		}
+	}
+	// The commits are fetched by id, so in any order.
+	snapshots := make([]*git.Snapshot, len(places))
+	var fetches errgroup.Group
+	for i, p := range places {
+		fetches.Go(func() (err error) {
+			snapshots[i], err = s.Scratch.SnapshotIn(ctx, s.Remote(p.repository), listed[i], p.ref)
+			return err
+		})
+	}
+	if err := fetches.Wait(); err != nil {
+		return nil, err
+	}
+	v := &view{at: map[place]*git.Snapshot{}}
+	for i, p := range places {
+		v.at[p] = snapshots[i]
 	}
 	return v, s.readFeed(ctx, v)
 }

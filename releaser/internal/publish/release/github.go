@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
@@ -65,7 +66,7 @@ func (s *shipment) findRelease(ctx context.Context) (github.Release, bool, error
 	if s.staging {
 		return github.Release{}, false, s.checkUnsealed(ctx)
 	}
-	drafts, err := s.drafts(ctx)
+	drafts, err := s.drafts(ctx, math.MaxInt)
 	if err != nil || len(drafts) == 0 {
 		return github.Release{}, false, err
 	}
@@ -89,7 +90,13 @@ func ours(release github.Release) bool {
 	return strings.Contains(release.Body, strings.TrimSpace(draftMark))
 }
 
-func (s *shipment) drafts(ctx context.Context) ([]github.Release, error) {
+// recentReleases is how many published releases the search for spare drafts passes
+// before it stops. GitHub lists drafts at the top, and Gitea the newest first,
+// so the rest of the list would only cost more every year. These fit on one page.
+const recentReleases = 90
+
+// drafts returns Slipway's drafts of the tag. It passes at most limit published releases.
+func (s *shipment) drafts(ctx context.Context, limit int) ([]github.Release, error) {
 	var drafts []github.Release
 	for release, err := range s.GitHub.API.Releases(ctx, s.Record.Repository) {
 		if err != nil {
@@ -97,6 +104,10 @@ func (s *shipment) drafts(ctx context.Context) ([]github.Release, error) {
 		}
 		if release.Draft && release.Tag == s.Record.Tag && ours(release) {
 			drafts = append(drafts, release)
+		} else if !release.Draft {
+			if limit--; limit == 0 {
+				break
+			}
 		}
 	}
 	return drafts, nil
@@ -108,7 +119,7 @@ func (s *shipment) createDraft(ctx context.Context) (github.Release, error) {
 		Tag: s.Record.Tag, Name: s.Record.Tag, Body: strings.TrimSpace(s.Notes) + draftMark, Prerelease: s.Record.Version.Prerelease() != "",
 	})
 	if errors.Is(err, github.ErrExists) { // Gitea allows one draft for a tag, so take over that of the run before
-		if drafts, _ := s.drafts(ctx); len(drafts) > 0 {
+		if drafts, _ := s.drafts(ctx, math.MaxInt); len(drafts) > 0 {
 			draft, err = drafts[0], retry.Transient(err)
 		}
 	}
@@ -144,7 +155,7 @@ func (s *shipment) gitTag(ctx context.Context) (flow.Plan, error) {
 // spareDrafts looks for the drafts of runs that died or lost. Also names one that the list may not show yet.
 func (s *shipment) spareDrafts(also int64) flow.Look {
 	return func(ctx context.Context) (flow.Plan, error) {
-		drafts, err := s.drafts(ctx)
+		drafts, err := s.drafts(ctx, recentReleases)
 		spares := map[int64]bool{also: true}
 		for _, draft := range drafts {
 			spares[draft.ID] = true

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
@@ -34,12 +36,15 @@ func (s *shipment) planManifest(ctx context.Context, t *flow.Task, at record.Loc
 		}
 		trust = signer.Accepts()
 	}
-	complete, err := s.Registry.Complete(ctx, at.ByDigest())
-	if err != nil {
-		return flow.Plan{}, err
-	}
-	attached, err := sign.Inspect(ctx, s.Registry, at.Repository, at.Digest, trust)
-	if err != nil {
+	var complete bool
+	var attached *sign.Attached
+	var reads errgroup.Group
+	reads.Go(func() (err error) { complete, err = s.Registry.Complete(ctx, at.ByDigest()); return err })
+	reads.Go(func() (err error) {
+		attached, err = sign.Inspect(ctx, s.Registry, at.Repository, at.Digest, trust)
+		return err
+	})
+	if err := reads.Wait(); err != nil {
 		return flow.Plan{}, err
 	}
 	attested := slices.Contains(attached.Attested, sign.PredicateSBOM) && slices.Contains(attached.Attested, sign.PredicateProvenance)
@@ -59,12 +64,12 @@ func (s *shipment) planManifest(ctx context.Context, t *flow.Task, at record.Loc
 		finding.State, finding.Detail = flow.Missing, at.Digest+" lacks its "+strings.Join(lacks, ", ")
 	}
 	return flow.Planned(finding, func(ctx context.Context) error {
+		// Their order does not matter, since no version name leads here until all are done.
+		var group errgroup.Group
 		for _, write := range writes {
-			if err := write(ctx); err != nil {
-				return err
-			}
+			group.Go(func() error { return write(ctx) })
 		}
-		return nil
+		return group.Wait()
 	}), nil
 }
 

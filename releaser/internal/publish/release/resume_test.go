@@ -81,6 +81,24 @@ func TestAlteredDraftIsMendedAndOtherDraftsAreKept(t *testing.T) {
 	equal(t, "releases and drafts", len(l.box.GitHub.Releases(repository)), 2)
 }
 
+func TestSpareDraftIsFoundWithoutReadingEveryRelease(t *testing.T) {
+	l := newSmallLab(t, "")
+	l.ship("v1.0.0")
+	l.tag("v1.0.1")
+	const past = 101 // more than one page
+	for i := range past {
+		must(l.box.GitHub.AddRelease(repository, sandbox.Release{Tag: fmt.Sprint("nightly-", i)}))
+	}
+	must(l.box.GitHub.AddRelease(repository, sandbox.Release{Tag: "v1.0.1", Body: "<!-- released with Slipway -->", Draft: true}))
+	l.box.ClearJournal()
+
+	l.release("v1.0.1")
+
+	equal(t, "releases and drafts", len(l.box.GitHub.Releases(repository)), past+2)
+	pagesRead := slices.DeleteFunc(l.box.Journal(), func(r sandbox.Request) bool { return !strings.HasSuffix(r.Key, ": GET /releases") })
+	equal(t, "pages read, at the seal and at publishing", len(pagesRead), 2)
+}
+
 func TestPlantedOrAlteredRecordIsRefused(t *testing.T) {
 	l := newLab(t)
 	l.tag("v1.0.0", "v1.0.1")

@@ -13,12 +13,12 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	cosignoci "github.com/sigstore/cosign/v2/pkg/oci"
 	"github.com/sigstore/cosign/v2/pkg/oci/empty"
 	"github.com/sigstore/cosign/v2/pkg/oci/static"
 	"github.com/sigstore/cosign/v2/pkg/types"
 	"github.com/sigstore/sigstore/pkg/signature/payload"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway/slipway/releaser/internal/envelope"
 	"github.com/slipway/slipway/releaser/internal/oci"
@@ -50,24 +50,35 @@ func Inspect(ctx context.Context, client *oci.Client, repository, digest string,
 		return nil, err
 	}
 	a := &Attached{client: client, subject: repo.Digest(digest)}
+	var reads errgroup.Group
+	reads.Go(func() error { return a.readSignatures(ctx, trust) })
+	reads.Go(func() error { return a.readAttestations(ctx, trust) })
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *Attached) readSignatures(ctx context.Context, trust Trust) (err error) {
 	a.signatures, err = a.read(ctx, "sig", func(data []byte, annotations map[string]string) {
 		var claim payload.SimpleContainerImage
 		signature, err := base64.StdEncoding.DecodeString(annotations[static.SignatureAnnotationKey])
 		a.Signed = a.Signed || err == nil && envelope.Verify(data, signature, trust.keysFor(signedBlob{data, signature}, annotations)...) &&
-			json.Unmarshal(data, &claim) == nil && claim.Critical.Image.DockerManifestDigest == digest
+			json.Unmarshal(data, &claim) == nil && claim.Critical.Image.DockerManifestDigest == a.subject.DigestStr()
 	})
-	if err != nil {
-		return nil, err
-	}
+	return err
+}
+
+func (a *Attached) readAttestations(ctx context.Context, trust Trust) (err error) {
 	a.attestations, err = a.read(ctx, "att", func(data []byte, annotations map[string]string) {
 		var said statement
 		sealed, err := envelope.Parse(statementPayloadType, data)
 		if err == nil && sealed.SignedBy(trust.keysFor(signedEnvelope(data), annotations)...) && json.Unmarshal(sealed.Payload, &said) == nil &&
-			slices.ContainsFunc(said.Subject, func(s subject) bool { return "sha256:"+s.Digest["sha256"] == digest }) {
+			slices.ContainsFunc(said.Subject, func(s subject) bool { return "sha256:"+s.Digest["sha256"] == a.subject.DigestStr() }) {
 			a.Attested = append(a.Attested, said.PredicateType)
 		}
 	})
-	return a, err
+	return err
 }
 
 func (a *Attached) tag(suffix string) name.Tag {
@@ -182,11 +193,8 @@ func (a *Attached) write(ctx context.Context, suffix string, kept []mutate.Adden
 		all = append(all, mutate.Addendum{Layer: layer, Annotations: annotations})
 	}
 	holder, err := mutate.Append(empty.Signatures(), all...)
-	if err == nil {
-		err = remote.Write(a.tag(suffix), holder, a.client.Options(ctx)...)
-	}
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", a.tag(suffix), oci.Classify(err))
 	}
-	return nil
+	return a.client.PushAs(ctx, a.tag(suffix).String(), holder)
 }
