@@ -114,6 +114,14 @@ func secretNames(inst *v1alpha1.Installation) []string {
 			names = append(names, ref.SecretName)
 		}
 	}
+	if validation := inst.Spec.Validation; validation != nil {
+		for _, probe := range validation.Probes {
+			names = append(names, probe.SecretName)
+		}
+		if validation.Prometheus != nil {
+			names = append(names, validation.Prometheus.SecretName)
+		}
+	}
 	return names
 }
 

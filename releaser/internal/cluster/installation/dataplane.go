@@ -2,7 +2,11 @@ package installation
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/internal/cluster/dataplane"
@@ -36,8 +40,8 @@ func (p *pass) plane(tag, round string) dataplane.Plane {
 // survey notes what a look at the data plane, or a step in it, has found.
 func (p *pass) survey(ctx context.Context, do func(context.Context) (dataplane.Progress, error)) (dataplane.Progress, error) {
 	progress, err := do(ctx)
-	for _, workload := range progress.Restarted {
-		p.announce(notice{kind: normal, reason: "Restarted", message: "Restarted " + workload})
+	if len(progress.Restarted) > 0 {
+		p.announce(notice{kind: normal, reason: "Restarted", message: "Restarted " + strings.Join(progress.Restarted, ", ")})
 	}
 	if err == nil {
 		p.status.DataPlane, p.dataPlane = &progress.Status, progress.Summary
@@ -66,13 +70,23 @@ func (p *pass) moveDataPlane(ctx context.Context, op *v1alpha1.Operation) error 
 		return err
 	case progress.Failure != nil && op.Action == v1alpha1.ActionUpgrade && !rollingBack(op):
 		return p.fail(ctx, report.Explain(progress.Failure))
-	// What its budget holds back for longer is caught up with later. On the way back nothing else can be done about a failure.
-	case progress.Pending > 0 && (progress.Failure == nil || rollingBack(op)), progress.Held > 0 && elapsed < p.timeout():
+	case worthWaiting(progress, elapsed < p.timeout()):
 		p.progress = progress.Summary
 		p.again(whileWorking)
 		return nil
+	case progress.Failure != nil && rollingBack(op):
+		op.Failure += "; and not all workloads came back: " + report.Explain(progress.Failure)
 	}
 	return p.leaveDataPlane(ctx, op)
+}
+
+// worthWaiting reports whether a move can still get further. After a failure no turn
+// comes any more. What is left behind, or held for too long, is caught up with later.
+func worthWaiting(progress dataplane.Progress, inTime bool) bool {
+	if progress.Failure != nil {
+		return slices.ContainsFunc(progress.Status.Behind, func(w v1alpha1.Workload) bool { return w.State == v1alpha1.WorkloadRestarting })
+	}
+	return progress.Pending > 0 || progress.Held > 0 && inTime
 }
 
 func (p *pass) leaveDataPlane(ctx context.Context, op *v1alpha1.Operation) error {
@@ -102,7 +116,8 @@ func (p *pass) tendDataPlane(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	active := !opens.After(plane.Now) && !p.spec.Suspend && p.sickness() == "" && p.feed != nil && p.withdrawal(p.status.Tag) == nil
+	announced := equality.Semantic.DeepEqual(p.status.Images, p.saved.Images)
+	active := !opens.After(plane.Now) && !p.spec.Suspend && announced && p.isSound()
 	do := plane.Look
 	if active {
 		do = plane.Advance
@@ -110,6 +125,8 @@ func (p *pass) tendDataPlane(ctx context.Context) error {
 	progress, err := p.survey(ctx, do)
 	switch {
 	case err != nil || progress.Pending+progress.Held == 0:
+	case !announced:
+		p.again(injectorLag)
 	case opens.After(plane.Now):
 		p.again(opens.Sub(plane.Now))
 	case active && progress.Pending > 0 && progress.Failure == nil:
@@ -118,4 +135,9 @@ func (p *pass) tendDataPlane(ctx context.Context) error {
 		p.again(whileUnwell)
 	}
 	return err
+}
+
+// isSound reports whether the installed release is one to move workloads to: whole, healthy and known not to be withdrawn.
+func (f *findings) isSound() bool {
+	return f.seen.Journal == nil && f.drifted() == nil && f.sickness() == "" && f.feed != nil && f.withdrawal(f.seen.Tag) == nil
 }

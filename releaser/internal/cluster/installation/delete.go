@@ -53,8 +53,11 @@ func (p *pass) uninstall(ctx context.Context) error {
 	if p.spec.Suspend {
 		return fault.Refused("the Installation is suspended, so the product is not uninstalled")
 	}
-	if p.refuseSecond(ctx) != nil {
-		return nil //nolint:nilerr // it is another's
+	if err := p.refuseSecond(ctx); err != nil {
+		if problemOf(err).reason == v1alpha1.ReasonConflict {
+			return nil // the product is another's
+		}
+		return err
 	}
 	if err := p.connect(ctx); err != nil {
 		return err

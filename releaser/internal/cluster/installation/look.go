@@ -71,21 +71,34 @@ func (p *pass) openFeed(ctx context.Context) (err error) {
 	return nil
 }
 
-// readFeed never ends a pass: health, the data plane and a rollback need no feed.
-func (p *pass) readFeed(ctx context.Context) {
+// readFeed fails only for the cluster's sake: health, the data plane and a rollback need no feed.
+func (p *pass) readFeed(ctx context.Context) (err error) {
 	if p.feedErr = p.openFeed(ctx); p.feedErr != nil {
 		p.problem = problemOf(p.feedErr)
-		return
+		return nil
 	}
-	p.feed, p.feedErr = p.product.ReadFeed(ctx)
-	if due := p.source.Due(p.source.URL).Sub(p.Now()); due > 0 || p.feedErr == nil {
-		p.again(due)
-	} else {
-		p.again(whileUnwell) // it was the cluster that failed, before any request
+	product := p.product
+	product.Source = witness{product.Source, &p.feedErr}
+	if p.feed, err = product.ReadFeed(ctx); err != nil && p.feedErr == nil {
+		return err
 	}
-	if p.feedErr == nil {
+	p.again(p.source.Due(p.source.URL).Sub(p.Now()))
+	if p.feed != nil {
 		p.status.Product, p.status.FeedSequence, p.product.Name = p.feed.Project, p.feed.Sequence, p.feed.Project
 	}
+	return nil
+}
+
+// A witness tells the feed's failures from those of the cluster, which remembers its keys and sequence.
+type witness struct {
+	install.Source
+	err *error
+}
+
+func (w witness) Feed(ctx context.Context, url string, trust feed.Trust) (*feed.Feed, error) {
+	f, err := w.Source.Feed(ctx, url, trust)
+	*w.err = err
+	return f, err
 }
 
 // look reads what is installed, and how it is.
@@ -125,6 +138,14 @@ func (f *findings) sickness() string {
 	return ""
 }
 
+// busy returns [install.ErrBusy] if someone is at work on the product.
+func (f *findings) busy() error {
+	if f.seen.Holder == "" {
+		return nil
+	}
+	return fmt.Errorf("%w: %s holds the Lease", install.ErrBusy, f.seen.Holder)
+}
+
 func (f *findings) drifted() *install.PackageStatus {
 	if i := slices.IndexFunc(f.seen.Packages, func(pkg install.PackageStatus) bool { return pkg.Drifted }); i >= 0 {
 		return &f.seen.Packages[i]
@@ -160,14 +181,14 @@ func productKeys(inst *v1alpha1.Installation) []string {
 // refuseSecond keeps two Installations from taking turns at one product.
 func (p *pass) refuseSecond(ctx context.Context) error {
 	var list v1alpha1.InstallationList
-	if err := p.client.List(ctx, &list, client.MatchingFields{byProduct: productKeys(p.inst)[0]}); err != nil {
+	if err := p.client.List(ctx, &list, client.MatchingFields{byProduct: productKeys(p.inst)[0]}, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
 	for _, other := range list.Items {
 		if other.UID != p.inst.UID && precedes(&other, p.inst) {
 			p.status.Operation, p.status.Tag, p.status.Version = nil, "", ""
 			p.again(whileUnwell)
-			return &problem{v1alpha1.ReasonConflict, fmt.Errorf("the Installation %s manages %s already\nDelete one of the two, or give this one another namespace.", other.Name, p.status.Product)}
+			return &problem{v1alpha1.ReasonConflict, fmt.Errorf("the Installation %s manages %s already\nDelete one of the two. A second copy needs an Installation with another namespace.", other.Name, p.status.Product)}
 		}
 	}
 	return nil

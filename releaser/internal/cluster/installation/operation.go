@@ -3,6 +3,7 @@ package installation
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,11 @@ func (p *pass) newOperation(ctx context.Context, action v1alpha1.Action, to *fee
 		ID: strings.ToLower(rand.Text()[:10]), Action: action, Phase: v1alpha1.PhaseControlPlane, From: p.seen.Tag, To: to.Tag,
 		Started: now, PhaseStarted: now, Attempt: p.wishes.attempt, FromImages: p.status.Images, ToImages: imagesOf(to),
 	}
+	if action == v1alpha1.ActionUpgrade && p.spec.DataPlane != nil {
+		if _, err := p.plane(op.From, op.ID).Look(ctx); err != nil {
+			return nil, fmt.Errorf("the upgrade to %s waits, since the data plane could not follow: %w", to.Tag, err)
+		}
+	}
 	if action == v1alpha1.ActionUpgrade && p.spec.Validation != nil {
 		if op.Validation, err = p.validator().Baseline(ctx); err != nil {
 			return nil, fmt.Errorf("the upgrade to %s waits, since it could not be validated: %w", to.Tag, err)
@@ -37,6 +43,10 @@ func (p *pass) proceed(ctx context.Context) error {
 	op := p.status.Operation
 	if op == nil {
 		return nil
+	}
+	// Another's change of values must not pass for the end of the operation, which would go unvalidated.
+	if err := p.busy(); err != nil && p.seen.Journal != nil && following(op) {
+		return err
 	}
 	if reason := p.setback(op); reason != "" {
 		if err := p.fail(ctx, reason); err != nil {
@@ -56,7 +66,7 @@ func (p *pass) setback(op *v1alpha1.Operation) string {
 	journal, withdrawal := p.seen.Journal, p.withdrawal(op.To)
 	switch failure := newFailure(p.status, p.seen.Failed, op.To); {
 	case failure != nil && op.From != op.To && p.seen.Tag != op.To:
-		return failure.Reason // the engine, the watchdog or a person has given it up
+		return report.Explain(errors.New(failure.Reason)) // the engine, the watchdog or a person has given it up
 	case journal != nil && journal.Undoing:
 		return "it failed, and the operator was stopped while it undid the change"
 	case op.Action == v1alpha1.ActionUpgrade && withdrawal != nil && !p.hasLeftNoTrace(op):
@@ -79,6 +89,11 @@ func (p *pass) hasLeftNoTrace(op *v1alpha1.Operation) bool {
 	return p.seen.Journal == nil && (p.seen.Tag != op.To || op.From == op.To && !confirming)
 }
 
+// following reports whether the control plane has arrived, and the rest is under way.
+func following(op *v1alpha1.Operation) bool {
+	return op.Phase == v1alpha1.PhaseDataPlane || op.Phase == v1alpha1.PhaseValidation
+}
+
 func rollingBack(op *v1alpha1.Operation) bool {
 	return op.Phase == v1alpha1.PhaseControlPlaneRollback || op.Phase == v1alpha1.PhaseDataPlaneRollback
 }
@@ -96,7 +111,7 @@ func (p *pass) work(ctx context.Context) error {
 }
 
 func (p *pass) runPhase(ctx context.Context, op *v1alpha1.Operation) error {
-	if moved := p.seen.Tag != op.To || p.seen.Journal != nil; moved && (op.Phase == v1alpha1.PhaseDataPlane || op.Phase == v1alpha1.PhaseValidation) {
+	if moved := p.seen.Tag != op.To || p.seen.Journal != nil; moved && following(op) {
 		p.status.Operation = nil
 		p.announce(warning("Overtaken", subject(op.Action, op.To)+" is given up, because someone else has changed the product"))
 		return nil

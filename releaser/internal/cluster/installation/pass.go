@@ -89,9 +89,8 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.connect(ctx); err != nil {
 		return err
 	}
-	p.readFeed(ctx)
-	if p.status.Product == "" {
-		return nil
+	if err := p.readFeed(ctx); err != nil || p.status.Product == "" {
+		return err
 	}
 	if err := p.refuseSecond(ctx); err != nil {
 		return err
@@ -156,6 +155,7 @@ func (p *pass) save(ctx context.Context) error {
 	if err := p.client.Status().Patch(ctx, target, client.RawPatch(types.JSONPatchType, patch)); err != nil {
 		return fmt.Errorf("writing the status: %w", err)
 	}
+	p.inst.ResourceVersion = target.ResourceVersion // events about one version with one reason are merged
 	for _, n := range news(p.saved, p.status) {
 		p.announce(n)
 	}

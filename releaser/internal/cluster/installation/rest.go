@@ -9,7 +9,6 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
-	"github.com/slipway/slipway/releaser/internal/cluster/install"
 	"github.com/slipway/slipway/releaser/internal/cluster/policy"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
@@ -47,7 +46,7 @@ func (p *pass) takeOver(ctx context.Context) error {
 		return err
 	}
 	p.settleIn(result.Namespace)
-	if len(result.Adopted) == 0 && result.Undone == "" {
+	if len(result.Adopted) == 0 && p.seen.Journal == nil {
 		return nil
 	}
 	return p.look(ctx)
@@ -138,8 +137,8 @@ func actionTowards(from feed.ID, to *feed.Release) v1alpha1.Action {
 
 // begin writes an operation down, and works on it for as long as there is nothing to wait for.
 func (p *pass) begin(ctx context.Context, action v1alpha1.Action, to *feed.Release) error {
-	if p.seen.Holder != "" {
-		return fmt.Errorf("%w: %s holds the Lease", install.ErrBusy, p.seen.Holder)
+	if err := p.busy(); err != nil {
+		return err
 	}
 	if !p.turns.take(p.inst.Name) {
 		p.queued, p.progress = true, fmt.Sprintf("%s waits for other Installations", subject(action, to.Tag))

@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"math/rand/v2"
@@ -52,6 +53,7 @@ type cachedFeed struct {
 	asked     time.Time
 	jitter    float64
 	refreshed string // the last Reader.Refresh
+	missed    int64  // the highest sequence that a copy fell short of
 }
 
 type cachedChart struct {
@@ -79,16 +81,27 @@ func (r Reader) Feed(ctx context.Context, address string, trust feed.Trust) (*fe
 	if err != nil {
 		return nil, err
 	}
+	trust.Sequence = max(trust.Sequence, r.Sequence)
+	data, err := r.read(ctx, address, u, 0)
+	f, err := judge(u, data, err, trust)
+	// The command line may have seen a newer feed since the copy was made, and that is no replay.
+	if errors.Is(err, feed.ErrStale) {
+		data, err = r.read(ctx, address, u, trust.Sequence)
+		return judge(u, data, err, trust)
+	}
+	return f, err
+}
+
+// read asks the server if that is due, or if it has not yet been asked for the sake of a sequence as high as missed.
+func (r Reader) read(ctx context.Context, address string, u *url.URL, missed int64) ([]byte, error) {
 	entry := r.entry(address)
 	entry.mu.Lock()
-	if now := r.Cache.Now(); !now.Before(entry.due(r.Interval)) || r.Refresh != "" && r.Refresh != entry.refreshed {
-		entry.refreshed = cmp.Or(r.Refresh, entry.refreshed)
+	defer entry.mu.Unlock()
+	if now := r.Cache.Now(); !now.Before(entry.due(r.Interval)) || r.Refresh != "" && r.Refresh != entry.refreshed || missed > entry.missed {
+		entry.refreshed, entry.missed = cmp.Or(r.Refresh, entry.refreshed), max(missed, entry.missed)
 		entry.refresh(ctx, r.Client, u, now)
 	}
-	data, err := entry.data, entry.err
-	entry.mu.Unlock()
-	trust.Sequence = max(trust.Sequence, r.Sequence)
-	return judge(u, data, err, trust)
+	return entry.data, entry.err
 }
 
 // Due returns the time from which [Reader.Feed] asks the server again.
