@@ -206,12 +206,12 @@ func (a *app) rehearse(ctx context.Context, p *project, w release.World, req rel
 	if err != nil {
 		return err
 	}
-	rows := summary(p.cfg, report.Result)
+	rows := summary(report.Config, report.Result)
 	if _, err := os.Stat(filepath.Join(req.Dist, rehearsal.WebsitePatch)); err == nil {
-		rows.add("Website", "a pull request to "+p.cfg.Website.GitHub+"; see "+rehearsal.WebsitePatch)
+		rows.add("Website", "a pull request to "+report.Config.Website.GitHub+"; see "+rehearsal.WebsitePatch)
 	}
 	if _, err := os.Stat(filepath.Join(req.Dist, rehearsal.WebsiteDispatch)); err == nil {
-		rows.add("Website", "a repository_dispatch to "+p.cfg.Website.GitHub+"; see "+rehearsal.WebsiteDispatch)
+		rows.add("Website", "a repository_dispatch to "+report.Config.Website.GitHub+"; see "+rehearsal.WebsiteDispatch)
 	}
 	if _, err := os.Stat(filepath.Join(req.Dist, rehearsal.Announcements)); err == nil {
 		rows.add("Announcements", "see "+rehearsal.Announcements+"/")

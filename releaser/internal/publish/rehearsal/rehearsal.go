@@ -54,6 +54,8 @@ type Report struct {
 	DryRun bool `json:"dryRun"`
 	// NotRehearsed lists what a real run would meet and this one did not.
 	NotRehearsed []string `json:"notRehearsed"`
+	// Config is the work tree's, with the shared settings of the default branch if those counted.
+	Config *config.Config `json:"-"`
 }
 
 // A rehearsal is the sandbox, and the release as it is set up in there.
@@ -129,7 +131,7 @@ func (r *rehearsal) release(ctx context.Context) (*Report, error) {
 		r.gapf("the website's live pages")
 	}
 	r.gapf("credentials, the real signing key, and what GitHub and the registries already hold")
-	return &Report{Result: result, DryRun: true, NotRehearsed: r.gaps}, r.leaveResults(ctx, result.Record.Channel)
+	return &Report{Result: result, DryRun: true, NotRehearsed: r.gaps, Config: r.Config}, r.leaveResults(ctx, result.Record.Channel)
 }
 
 func (r *rehearsal) gapf(format string, args ...any) {
