@@ -162,10 +162,16 @@ const Patience = 4 * time.Minute
 // Eventually fails the test unless what is asked for comes to hold.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(200 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for deadline := time.Now().Add(Patience); ; {
+		asked := time.Now()
+		if holds() {
+			return
+		}
+		if asked.After(deadline) {
 			t.Fatalf("it never came to be that %s", what)
 		}
+		// A slow answer means a busy machine, which the operator needs more than the test does.
+		time.Sleep(min(200*time.Millisecond+10*time.Since(asked), 3*time.Second))
 	}
 }
 
