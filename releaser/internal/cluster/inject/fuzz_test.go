@@ -103,6 +103,28 @@ func TestOperationsFollowRFC6902(t *testing.T) {
 	})
 }
 
+// The shortcut may accept only what decoding does, and must accept an ordinary container.
+func TestShapeAgreesWithDecoding(t *testing.T) {
+	const container = `{name: a, args: [b], ports: [{containerPort: 80}], tty: true, livenessProbe: {exec: {command: [c]}}, securityContext: {runAsUser: 1}}`
+	pod := decode(t, `{metadata: {labels: {a: b}, creationTimestamp: null}, spec: {overhead: {cpu: 1}, volumes: [{emptyDir: {}}], containers: [`+container+`]}}`)
+	values := decode(t, `[a, 1, 4294967296, 0.5, true, null, [], [a], [1], [[a]], {}, {a: b}, {a: 1}, {name: 1}, {new: 1}, [{name: a}], `+container+`]`).([]any)
+	accepted := map[string]bool{}
+	for _, pointer := range pointers("", pod) {
+		for _, below := range []string{"", "/0", "/name"} {
+			path, err := parsePath("path", pointer+below)
+			check(t, err)
+			steps, _, err := locate(pod, path, true)
+			for i := 0; i < len(values) && err == nil; i++ {
+				if podShape().at(steps).surelyFits(values[i]) {
+					check(t, decodeAt(steps, values[i]))
+					accepted[fmt.Sprint(pointer+below, " ", i)] = true
+				}
+			}
+		}
+	}
+	same(t, "a container is accepted", accepted[fmt.Sprint("/spec/containers/- ", len(values)-1)], true)
+}
+
 // pointers lists the places in a value, and those just beyond it.
 func pointers(prefix string, value any) (found []string) {
 	switch value := value.(type) {

@@ -2,15 +2,9 @@ package inject
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // maxGrowth is how much all patches together may add to a pod. etcd holds 1.5 MiB.
@@ -105,31 +99,6 @@ func (d *draft) remove(path []segment) error {
 	d.edits++
 	return nil
 }
-
-// checkType decodes a pod that holds nothing but value. The API server would
-// refuse the whole pod over a number in the place of a string, whatever the failurePolicy.
-func checkType(steps []step, value any) error {
-	for _, s := range slices.Backward(steps) {
-		if s.inList {
-			value = []any{value}
-		} else {
-			value = Object{s.key: value}
-		}
-	}
-	text, err := json.Marshal(value)
-	if err == nil {
-		err = kjson.Unmarshal(spoilExponents(text), new(corev1.Pod))
-	}
-	if err != nil {
-		return fmt.Errorf("the value does not fit a pod: %s\nPut quotes around an action for a string; for a number, use none, and int.", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return nil
-}
-
-// spoilExponents makes a quantity such as 1e-2000000000 invalid, since parsing it takes hours. A string stays a string.
-func spoilExponents(text []byte) []byte { return hugeExponent.ReplaceAll(text, []byte("${0}x")) }
-
-var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{4,}`)
 
 // checkPod finds the other ways in which a patch commonly makes the API server refuse a pod.
 func checkPod(before, after Object) error {

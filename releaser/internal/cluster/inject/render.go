@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"text/template"
 	"text/template/parse"
@@ -36,9 +35,14 @@ func hole(n int) string { return holeStart + strconv.Itoa(n) + holeEnd }
 // consists of the author's text alone. That is parsed as a patch, and only then
 // are the holes filled, so no value is ever read as YAML, JSON or a path.
 type patchTemplate struct {
-	renderers sync.Pool
-	// last spares the parsing while pods lead through the same branches.
-	last atomic.Pointer[outline]
+	root *template.Template
+	// direct is set if the template does nothing but print fields.
+	direct *directPatch
+	// idle holds renderers for reuse. A sync.Pool would lose them between two pods.
+	idle chan *renderer
+	// recent spares the parsing for pods that lead through the same branches as an earlier one.
+	recent [8]atomic.Pointer[outline]
+	parsed atomic.Uint32
 }
 
 func parseTemplate(text string) (*patchTemplate, error) {
@@ -54,21 +58,36 @@ func parseTemplate(text string) (*patchTemplate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s\n%s", strings.TrimPrefix(err.Error(), "template: "), parseAdvice(err))
 	}
-	t := &patchTemplate{}
+	t := &patchTemplate{root: root, idle: make(chan *renderer, 4)}
 	if output, fixed := fixedOutput(root.Root); fixed {
-		if _, err := t.outline(output); err != nil {
+		o, err := t.outline(output)
+		if err != nil {
 			return nil, err
 		}
+		t.direct = newDirectPatch(root.Root, o)
 	}
 	for _, defined := range root.Templates() {
 		instrument(defined.Tree, defined.Root)
 	}
-	t.renderers.New = func() any {
-		r := &renderer{}
-		r.template = template.Must(root.Clone()).Funcs(r.functions()).Funcs(template.FuncMap{keepFunction: r.keep})
-		return r
-	}
 	return t, nil
+}
+
+func (t *patchTemplate) borrow() (r *renderer) {
+	select {
+	case r = <-t.idle:
+	default:
+		r = &renderer{}
+		r.template = template.Must(t.root.Clone()).Funcs(r.functions()).Funcs(template.FuncMap{keepFunction: r.keep})
+	}
+	return r
+}
+
+func (t *patchTemplate) giveBack(r *renderer) {
+	*r = renderer{template: r.template}
+	select {
+	case t.idle <- r:
+	default:
+	}
 }
 
 func parseAdvice(err error) string {
@@ -134,13 +153,13 @@ func instrument(tree *parse.Tree, list *parse.ListNode) {
 }
 
 func (t *patchTemplate) render(ctx context.Context, data Object) ([]operation, error) {
+	if values, ok := t.direct.values(data); ok {
+		return t.direct.outline.fill(values)
+	}
 	ctx, cancel := context.WithTimeout(ctx, maxTime)
 	defer cancel()
-	r := t.renderers.Get().(*renderer)
-	defer func() {
-		*r = renderer{template: r.template}
-		t.renderers.Put(r)
-	}()
+	r := t.borrow()
+	defer t.giveBack(r)
 	r.ctx = ctx
 	if err := r.template.Execute(r, data); err != nil {
 		if missing, ok := errors.AsType[*noValue](err); ok {
@@ -159,12 +178,14 @@ func (t *patchTemplate) render(ctx context.Context, data Object) ([]operation, e
 }
 
 func (t *patchTemplate) outline(output string) (*outline, error) {
-	if last := t.last.Load(); last != nil && last.text == output {
-		return last, nil
+	for i := range t.recent {
+		if o := t.recent[i].Load(); o != nil && o.text == output {
+			return o, nil
+		}
 	}
 	o, err := parseOutline(output)
-	if err == nil {
-		t.last.Store(o)
+	if err == nil && len(output) <= maxTemplate {
+		t.recent[t.parsed.Add(1)%uint32(len(t.recent))].Store(o)
 	}
 	return o, err
 }
@@ -218,11 +239,16 @@ func (e *noValue) Error() string {
 
 // keep sets an action's value aside, and returns the hole for it.
 func (r *renderer) keep(action string, value any) (string, error) {
-	if table, ok := value.(Object); value == nil || ok && table == nil {
+	if isMissing(value) {
 		return "", &noValue{action}
 	}
 	r.values = append(r.values, value)
 	return hole(len(r.values) - 1), r.spend(size(value))
+}
+
+func isMissing(value any) bool {
+	table, isTable := value.(Object)
+	return value == nil || isTable && table == nil
 }
 
 // size estimates the length of a value as JSON.

@@ -28,7 +28,7 @@ import (
 )
 
 // BenchmarkAdmission times the HTTP handler, from a review's bytes to the answer's,
-// with 100 configs of which some select the pod. docs/injector.md has the figures.
+// with 100 configs of which some select the pod. docs/performance.md has the figures.
 func BenchmarkAdmission(b *testing.B) {
 	log.SetLogger(logr.Discard())
 	for _, matching := range []int{0, 5, 20, 100} {
@@ -36,7 +36,7 @@ func BenchmarkAdmission(b *testing.B) {
 			var configs atomic.Pointer[inject.Set]
 			configs.Store(new(benchmarkConfigs(matching)))
 			handler := &admission.Webhook{Handler: &mutator{configs: &configs, cache: memory{}}}
-			// Pods of different shapes take turns, so a template with a loop is parsed anew each time.
+			// Pods of different shapes take turns.
 			var pods, reviews [3][]byte
 			for i := range reviews {
 				pods[i], reviews[i] = benchmarkReview(b, i+1)
