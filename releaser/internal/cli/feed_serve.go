@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"os"
@@ -77,11 +76,11 @@ func (a *app) serveFeed(ctx context.Context, f serveFlags) error {
 	}
 	server, scheme := &feedserver.Server{Dir: f.dir, Log: a.logLine, LogInterval: f.logInterval}, "http"
 	if f.tlsCert != "" {
-		certificate, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
+		config, err := feedserver.LoadTLS(f.tlsCert, f.tlsKey)
 		if err != nil {
 			return fault.Invalid("--tls-cert and --tls-key: %w\nName a PEM certificate and its private key.", err)
 		}
-		server.TLS, scheme = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, "https"
+		server.TLS, scheme = config, "https"
 	}
 	var following sync.WaitGroup
 	defer following.Wait()

@@ -7,6 +7,8 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +21,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"k8s.io/client-go/util/cert"
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
@@ -121,6 +125,30 @@ func TestFailedHandshakeLogsNoAddress(t *testing.T) {
 	if log, want := r.stop(), "requests: 200 stable.txt: 1, failed connections: 1"; log != want {
 		t.Errorf("the log is %q, want %q", log, want)
 	}
+}
+
+func TestRenewedCertificateNeedsNoRestart(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "pair.pem")
+	issue := func() *x509.CertPool {
+		certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+		ok(t, errors.Join(err, os.WriteFile(file, append(certificate, key...), 0o600)))
+		roots, err := cert.NewPoolFromBytes(certificate)
+		ok(t, err)
+		return roots
+	}
+	first := issue()
+	config, err := LoadTLS(file, file)
+	ok(t, err)
+	r := start(t, &Server{TLS: config})
+	servedUnder := func(roots *x509.CertPool) {
+		t.Helper()
+		connection, err := tls.Dial("tcp", r.address, &tls.Config{RootCAs: roots})
+		ok(t, err)
+		connection.Close()
+	}
+	ok(t, os.WriteFile(file, []byte("half written"), 0o600))
+	servedUnder(first)
+	servedUnder(issue())
 }
 
 func TestShutdownFinishesADownload(t *testing.T) {
