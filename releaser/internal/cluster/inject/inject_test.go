@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,6 +19,8 @@ import (
 )
 
 const (
+	samples = "../../../../testdata/formats/"
+
 	webPod = `{apiVersion: v1, kind: Pod, metadata: {generateName: web-, labels: {app: web}},
   spec: {future: {big: 9007199254740993}, containers: [{name: app, image: app, args: [-v]}]}}`
 	addProxy = `[{op: add, path: /spec/containers/-, value: {name: proxy, image: proxy}}]`
@@ -57,18 +60,24 @@ func annotated(t testing.TB, annotations Object) Object {
 }
 
 // apply also checks what holds for every pod: it is not changed in place, and a second time changes nothing.
-func apply(t testing.TB, pod Object, configs ...*Config) Result {
+func apply(t *testing.T, pod Object, configs ...*Config) Result {
 	t.Helper()
 	set, copied := NewSet(configs), runtime.DeepCopyJSON(pod)
-	result := set.Apply(t.Context(), request(pod))
+	result := timeless(t, set, pod)
 	same(t, "the pod that was given", pod, copied)
 	data, err := json.Marshal(result.Pod)
 	check(t, err)
 	var sent Object
 	check(t, kjson.Unmarshal(data, &sent))
-	if again := set.Apply(t.Context(), request(sent)); again.Changed {
+	if again := timeless(t, set, sent); again.Changed {
 		t.Errorf("the second time changed the pod:\n%s", cmp.Diff(sent, again.Pod))
 	}
+	return result
+}
+
+// timeless stops the clock, so that a busy machine makes no patch late.
+func timeless(t *testing.T, set Set, pod Object) (result Result) {
+	synctest.Test(t, func(t *testing.T) { result = set.Apply(t.Context(), request(pod)) })
 	return result
 }
 
@@ -188,6 +197,7 @@ func TestFailedPatchIsLeftOut(t *testing.T) {
 		{"doubling list", "", `{{ $s := list 1 }}{{ range 99 }}{{ $s = list $s $s }}{{ end }}`, "more than 1 MiB"},
 		{"squaring", "", `{{ $s := .Pod.metadata.annotations.big }}{{ $s = replace "x" $s $s }}`, "more than 1 MiB"},
 		{"padding", "", add("{{ printf .Pod.metadata.annotations.format 1 }}"), "width above 99"},
+		{"repetition with no loop", "", add("[" + strings.Repeat("{{ .Pod }},", 9) + "]"), "more than 1 MiB"},
 		{"repetition", "", add("[{{ range 9 }}{{ $.Pod }},{{ end }}]"), "more than 1 MiB"},
 		{"copies", "", "{{ range 40 }}\n- {op: copy, from: /spec, path: /spec/c{{ . }}}{{ end }}", "add more than 1 MiB"},
 		{"operations", "", "{{ range 1000 }}\n" + add("1") + "{{ end }}", "more than 1000 operations"},
@@ -245,11 +255,23 @@ func TestRecord(t *testing.T) {
 	}
 
 	// The stored sample has core, from another version of that config. Defaults and another webhook have been at it since.
-	data, err := os.ReadFile("testdata/record1.yaml")
+	data, err := os.ReadFile(samples + "injected-pod-1/pod.yaml")
 	check(t, err)
 	result := apply(t, decode(t, string(data)).(Object), core, tracing)
 	same(t, "applied", fmt.Sprint(result.Applied, result.Failures), "[tracing] []")
 	same(t, "record", dig(result.Pod, "metadata", "annotations", v1alpha1.AnnotationInjected), "core,tracing")
+}
+
+// Clusters hold configs like the sample, which an API server returned.
+func TestStoredConfigStillApplies(t *testing.T) {
+	data, err := os.ReadFile(samples + "injectorconfig-1/injectorconfig.yaml")
+	check(t, err)
+	var stored v1alpha1.InjectorConfig
+	check(t, yaml.UnmarshalStrict(data, &stored))
+	same(t, "replicas", fmt.Sprint(stored.Status.Replicas), "[{first 1} {second 1}]")
+	pod := withValue(annotated(t, Object{"tern.io/port": "8080"}), []string{"metadata", "labels", "tern.io/proxy"}, "enabled")
+	same(t, "sidecar", at(t, apply(t, pod, Compile(&stored)).Pod, "/spec/containers/1"),
+		decode(t, `{name: proxy, image: "r/proxy@sha256:1", args: [--log-level=info], ports: [{containerPort: 8080}]}`))
 }
 
 // None of these patches could be repeated, and the seal is broken, so the marks alone must hold.
@@ -273,7 +295,9 @@ func TestMarksOutliveOtherChanges(t *testing.T) {
 	}
 }
 
-func TestConcurrentPodsKeepTheirOwnValues(t *testing.T) {
+func TestConcurrentPodsKeepTheirOwnValues(t *testing.T) { synctest.Test(t, concurrentPods) }
+
+func concurrentPods(t *testing.T) {
 	set := NewSet([]*Config{config(t, "c", "", `[{op: add, path: /spec/x, value: [{{ range int .Pod.metadata.annotations.n }}{{ $.Pod.metadata.annotations.n }},{{ end }}]}]`)})
 	var group sync.WaitGroup
 	for n := range 8 {

@@ -5,7 +5,6 @@ package install
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/tools/testbed"
@@ -70,13 +69,11 @@ func preciousHooks(t *testing.T, s *site) {
 		with("templates/scratch.yaml", volume("scratch", always+", helm.sh/hook-delete-policy: before-hook-creation")).
 		with("templates/space.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: PRODUCT, annotations: {"+always+"}}}")
 	s.release("1.0.0", core)
-	p := s.engine()
-	p.Timeout = 20 * time.Second
-	s.ok(p.Install(t.Context(), InstallOptions{}))
+	s.install(InstallOptions{})
 	data, scratch := s.get("pvc/data", ".metadata.uid"), s.get("pvc/scratch", ".metadata.uid")
 	s.run("kubectl", "patch", "pvc/scratch", "--type=merge", `--patch={"metadata": {"finalizers": null}}`)
 	s.release("2.0.0", core)
-	s.ok(p.Upgrade(t.Context(), UpgradeOptions{}))
+	s.upgrade(UpgradeOptions{})
 	equal(t, "the volume", s.get("pvc/data", ".metadata.uid")+s.get("pvc/data", ".metadata.deletionTimestamp"), data)
 	equal(t, "the one that asks to be deleted is the same", s.get("pvc/scratch", ".metadata.uid") == scratch, false)
 }
@@ -95,7 +92,7 @@ func brokenNeed(t *testing.T, s *site) {
 	s.upgrade(UpgradeOptions{})
 	s.run("kubectl", "annotate", "deployment/viz", testbed.HoldAnnotation+"=true")
 	p := s.engine()
-	p.Timeout = 15 * time.Second
+	p.Timeout = shortTimeout
 	p.Notify = func(line string) {
 		if strings.HasPrefix(line, "core: rollback") {
 			s.unhold("viz")

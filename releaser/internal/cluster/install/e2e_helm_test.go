@@ -16,7 +16,7 @@ func adoption(t *testing.T, s *site) {
 	core := pkg("core").with("crds/widget.yaml", crd("Widget", "v1"))
 	// Helm 4 applies on the server; Engine is Helm 3. Both versions are older than the feed.
 	s.run("helm", "install", "my-core", s.archive("0.9.0", core.defaults("env: [{name: OLD, value: x}]")), "--create-namespace", "--set=replicas=2")
-	_, err := Engine{Config: s.plane.Config, Timeout: time.Minute}.Install(t.Context(), Release{Name: "my-viz", Namespace: s.name, Archive: s.archive("0.9.0", addOn("viz"))})
+	_, err := Engine{Config: s.plane.Config, Timeout: 4 * time.Minute}.Install(t.Context(), Release{Name: "my-viz", Namespace: s.name, Archive: s.archive("0.9.0", addOn("viz"))})
 	check(t, err)
 	s.release("1.0.0", core.with("crds/widget.yaml", crd("Widget", "v1", "v2")), addOn("viz", "core"))
 

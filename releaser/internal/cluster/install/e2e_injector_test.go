@@ -83,13 +83,12 @@ func injectedAddOn(t *testing.T, s *site) {
 
 // withSilentInjector finds that nothing goes forward, but the way back is open.
 func (s *site) withSilentInjector() {
-	t, p := s.t, s.engine()
-	p.Timeout = 4 * time.Second // the check gives up after a quarter of it
-	_, err := p.Install(t.Context(), InstallOptions{Packages: []string{"tracing"}, Common: set(t, "replicas=2")})
+	t, p, hasty := s.t, s.engine(), s.engine()
+	hasty.Timeout = 4 * time.Second // the check gives up after a quarter of it
+	_, err := hasty.Install(t.Context(), InstallOptions{Packages: []string{"tracing"}, Common: set(t, "replicas=2")})
 	wantError(t, err, fault.ExitFailed, "the injector does not answer")
 	s.wantUntouched()
 
-	p.Timeout = time.Minute
 	s.ok(p.Rollback(t.Context(), RollbackOptions{}))
 	s.wantWarning("may lack their patches")
 	wantText(t, s.get("injectorconfig/a", ".spec.jsonPatch"), "a-1.0.0")

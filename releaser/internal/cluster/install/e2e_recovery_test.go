@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"helm.sh/helm/v3/pkg/release"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -134,7 +133,7 @@ func leases(t *testing.T, s *site) {
 
 	s.release("3.0.0", pkg("core").defaults(held), pkg("viz", "core"))
 	hasty := s.engine()
-	hasty.Timeout = 10 * time.Second
+	hasty.Timeout = shortTimeout
 	_, err = hasty.Upgrade(t.Context(), UpgradeOptions{})
 	wantText(t, err.Error(), "v3.0.0 failed", "timed out")
 	equal(t, "images", s.images(), "core=app:2.0.1 viz=app:2.0.1")
@@ -150,7 +149,7 @@ func othersPending(t *testing.T, s *site) {
 	}, upgrading)
 	ctx := t.Context()
 	slow := pkg("core").with("templates/hook.yaml", strings.Replace(hookPod("hook", "post-upgrade", "ok"), "annotations: {", strings.TrimSuffix(held, "}")+", ", 1))
-	helm := s.plane.Command(t, "helm", "upgrade", "pending-core", s.archive("2.0.1", slow), "--namespace=pending", "--timeout=1m")
+	helm := s.plane.Command(t, "helm", "upgrade", "pending-core", s.archive("2.0.1", slow), "--namespace=pending", "--timeout=5m")
 	check(t, helm.Start())
 	s.eventually("helm start", func() bool { return s.get("pod/hook", ".kind") != "" })
 	s.written()

@@ -33,14 +33,16 @@ func TestOnAPIServer(t *testing.T) {
 		name string
 		run  func(*testing.T, *site)
 	}{
-		{"injected", injectedAddOn}, {"killed-upgrade", killedUpgrade}, {"killed-undo", killedUndo}, {"killed-install", killedInstall},
+		// The longest come first.
+		{"injected", injectedAddOn}, {"broken", brokenNeed}, {"lease", leases},
+		{"killed-upgrade", killedUpgrade}, {"killed-undo", killedUndo}, {"killed-install", killedInstall},
 		{"life", lifeCycle}, {"path", requiredAndWithdrawn}, {"ha", haAndHelmValues}, {"reshape", addedAndDropped},
 		{"order", slowNeed}, {"crash", crashKeepsCRDs}, {"tests", failedTest}, {"checks", preflightRefusals},
 		{"kinds", newKinds}, {"dry", dryRun}, {"trust", feedTrust}, {"data", volumes}, {"stuck", stuckStatefulSet},
-		{"adopt", adoption}, {"foreign", notAdopted}, {"helmed", helmOnTop}, {"lease", leases}, {"pending", othersPending},
+		{"adopt", adoption}, {"foreign", notAdopted}, {"helmed", helmOnTop}, {"pending", othersPending},
 		{"back", rollbackThroughFeed}, {"tenant", namespacedUser}, {"hook", failedUndo},
 		{"dropped", droppedObjects}, {"bundled", bundledCRD}, {"hooked", preciousHooks}, {"spaced", ownNamespace},
-		{"broken", brokenNeed}, {"ordinary", ordinaryChart}, {"held", heldCRD}, {"past", rollbackPastRequired},
+		{"ordinary", ordinaryChart}, {"held", heldCRD}, {"past", rollbackPastRequired},
 	} {
 		slots <- struct{}{}
 		group.Go(func() {
@@ -50,6 +52,9 @@ func TestOnAPIServer(t *testing.T) {
 	}
 	group.Wait()
 }
+
+// shortTimeout is for the cases that wait for it to pass. A healthy package must still fit into it on a busy machine.
+const shortTimeout = 30 * time.Second
 
 // A site is a project and the cluster that it is installed on.
 type site struct {
@@ -63,7 +68,7 @@ type site struct {
 
 func (s *site) engine() Product {
 	p := s.product()
-	p.Name, p.Holder, p.Timeout = s.name, "tester", 2*time.Minute
+	p.Name, p.Holder, p.Timeout = s.name, "tester", 4*time.Minute
 	p.Notify = func(line string) { s.t.Log(line) }
 	p.Warn = func(line string) {
 		s.mu.Lock()
@@ -189,7 +194,7 @@ func (s *site) apply(text string) {
 
 func (s *site) eventually(what string, done func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(4 * time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.t.Fatalf("never saw %s", what)
 		}

@@ -27,7 +27,7 @@ func must[T any](value T, err error) T {
 
 // Clusters hold states like the sample, so it must stay readable without loss.
 func TestFormat1(t *testing.T) {
-	sample := must(os.ReadFile("testdata/format1.json"))
+	sample := must(os.ReadFile("../../../../testdata/formats/state-1/state.json"))
 	var want bytes.Buffer
 	if err := json.Compact(&want, sample); err != nil {
 		t.Fatal(err)

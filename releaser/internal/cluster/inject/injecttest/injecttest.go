@@ -2,6 +2,8 @@
 package injecttest
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -27,13 +29,18 @@ func Chart(t testing.TB, dir, address string) string {
 	return copied
 }
 
-// Address returns one on loopback that is free now.
+// Address returns one on loopback that is free now. Its port is below those that
+// the kernel hands out, so that no other server of the test gets it meanwhile.
 func Address(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	for tries := 1; ; tries++ {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 20000+rand.IntN(10000)))
+		if err == nil || tries == 10 {
+			must(t, err)
+			must(t, listener.Close())
+			return listener.Addr().String()
+		}
+	}
 }
 
 func must(t testing.TB, err error) {

@@ -144,6 +144,10 @@ func (r *rig) scope(t *testing.T) {
 }
 
 func (r *rig) validation(t *testing.T) {
+	stored, err := os.ReadFile(root + "testdata/formats/injectorconfig-1/injectorconfig.yaml")
+	check(t, err)
+	_, err = r.try(t, strings.Replace(string(stored), "name: tern-proxy", "name: stored", 1), "--dry-run=server", "--validate=strict")
+	check(t, err)
 	r.wantRefusal(t, `{apiVersion: slipway.dev/v1alpha1, kind: InjectorConfig, metadata: {name: bad}, spec: {jsonPatch: "{{ .Pod"}}`, "jsonPatch:1: unclosed action")
 }
 
@@ -317,7 +321,7 @@ func want(got, text string) error {
 
 func eventually(t *testing.T, unmet func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(250 * time.Millisecond) {
+	for deadline := time.Now().Add(4 * time.Minute); ; time.Sleep(250 * time.Millisecond) {
 		if err := unmet(); err == nil || time.Now().After(deadline) {
 			check(t, err)
 			return

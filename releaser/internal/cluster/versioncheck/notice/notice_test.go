@@ -1,12 +1,16 @@
 package notice
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
+	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
 )
 
@@ -52,6 +56,27 @@ func TestEachClustersNewsIsShownOnceAmongManyShells(t *testing.T) {
 	shown("prod v3")
 }
 
+// The samples are a VersionCheck as an API server returned it, and a cache that has its notice pending.
+func TestStoredResultIsNotToldAgain(t *testing.T) {
+	const samples = "../../../../../testdata/formats/"
+	var check v1alpha1.VersionCheck
+	cache := Cache(t.TempDir())
+	data, err := os.ReadFile(samples + "versioncheck-1/versioncheck.yaml")
+	if err := errors.Join(err, yaml.UnmarshalStrict(data, &check), os.CopyFS(string(cache), os.DirFS(samples+"notices-1"))); err != nil {
+		t.Fatal(err)
+	}
+	findings := versioncheck.Findings(check.Status.VersionResult)
+	var first, second strings.Builder
+	cache.Show(&first)
+	if sentence := versioncheck.Sentence(findings); sentence != check.Status.Summary || !strings.HasPrefix(first.String(), "Cluster testbed: "+sentence+". See") {
+		t.Errorf("the findings are %q, and the notice is %q", sentence, &first)
+	}
+	err = cache.queue(check.Status.ControlPlane.Address, findings, "again")
+	if cache.Show(&second); err != nil || second.Len() > 0 {
+		t.Errorf("the same findings give %q and %v", &second, err)
+	}
+}
+
 func TestTarget(t *testing.T) {
 	for line, want := range map[string]string{
 		"get pods": "  true",
@@ -59,6 +84,7 @@ func TestTarget(t *testing.T) {
 		"exec web -- tool --context other -s":         "  true",
 		"config use-context prod":                     "  false",
 		"version --client":                            "  false",
+		"KUBECONFIG=/k kubectl get pods":              "  false",
 		"get --help":                                  "  false",
 		"get pods --server=https://elsewhere.example": "  false",
 	} {

@@ -44,7 +44,8 @@ func Target(args []string) (kubeconfig, context string, ok bool) {
 			kubeconfig = value
 		case "--context":
 			context = value
-		case "-s", "--server", "--cluster", "--user", "--token", "--local", "-h", "--help", "help":
+		// Fish passes the whole line, with any variable that is set for this command alone.
+		case "KUBECONFIG", "-s", "--server", "--cluster", "--user", "--token", "--local", "-h", "--help", "help":
 			return "", "", false
 		}
 		ok = ok || slices.Contains(online, arg)
