@@ -9,47 +9,33 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/operator/operatortest"
 	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
 	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck/controller"
 	"github.com/slipway/slipway/releaser/internal/httpx"
 )
 
-// checkerRights are all that the controller is given.
-const checkerRights = `
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: checker}
-rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [list]}
-  - {apiGroups: [slipway.dev], resources: [installations], verbs: [list]}
-  - {apiGroups: [slipway.dev], resources: [versionchecks], verbs: [get, list, watch]}
-  - {apiGroups: [slipway.dev], resources: [versionchecks/status], verbs: [patch]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: checker}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: checker}
-subjects: [{kind: User, name: checker}]
-`
+// account has the rights that the chart grants when the version check is installed alone.
+const account = "system:serviceaccount:" + operatortest.Namespace + ":slipway-operator"
 
 // An operator is a running controller, whose clock stands still until it is set.
 type operator struct {
@@ -59,12 +45,11 @@ type operator struct {
 }
 
 func (w *world) startOperator(t *testing.T, now time.Time) *operator {
-	w.apply(t, checkerRights)
-	log.SetLogger(klog.Background())
-	account, scheme := rest.CopyConfig(w.Config), runtime.NewScheme()
-	account.Impersonate.UserName = "checker"
+	log.SetLogger(logr.Discard())
+	limited, scheme := rest.CopyConfig(w.Config), runtime.NewScheme()
+	limited.Impersonate.UserName = account
 	must(t, v1alpha1.AddToScheme(scheme))
-	mgr, err := manager.New(account, manager.Options{
+	mgr, err := manager.New(limited, manager.Options{
 		Scheme: scheme, Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
 	})
 	must(t, err)
@@ -129,6 +114,7 @@ func (w *world) testController(t *testing.T) {
 	defaults := w.kubectl(t, "create", "--dry-run=server", "--output=jsonpath={.spec}", "--filename",
 		tempFile(t, "check.yaml", "kind: VersionCheck\napiVersion: slipway.dev/v1alpha1\nmetadata: {name: bare}"))
 	says(t, defaults, `{"jitter":"60m","schedule":"0 0 * * SUN","url":"`+versioncheck.DefaultURL+`"}`)
+	w.kubectl(t, "create", "--dry-run=server", "--validate=strict", "--filename=../../../../testdata/formats/versioncheck-1")
 	runs := func(want int) {
 		t.Helper()
 		if got := strings.Count(fmt.Sprint(w.site.take()), "/stable.txt"); got != want {
@@ -207,4 +193,29 @@ func (w *world) testController(t *testing.T) {
 	w.check(t, 0, "enable", "--time-zone", "Asia/Tokyo", "--jitter", "0s")
 	nextIsNear(w.awaitStatus(t, because(v1alpha1.ReasonNeedsUpdate)), sunday.AddDate(0, 0, 42).Add(-9*time.Hour), 0)
 	runs(1)
+}
+
+// testAlone runs the whole operator, as its chart does with controllers={versioncheck}.
+func (w *world) testAlone(t *testing.T) {
+	for _, question := range []string{
+		"list secrets", "get secrets", "create pods", "patch nodes", "patch deployments", "patch installations", "patch versionchecks", "impersonate serviceaccounts",
+	} {
+		answer, _ := w.run(t, 1, "kubectl", append([]string{"auth", "can-i", "--namespace", operatortest.Namespace, "--as", account}, strings.Fields(question)...)...)
+		says(t, answer, "no")
+	}
+	o := w.cluster.StartOperator(t, "--controllers=versioncheck", "--leader-elect")
+	w.site.take()
+	w.publish(t, "v1.35.1")
+	asked := slices.DeleteFunc(w.site.take(), func(request string) bool { return strings.HasPrefix(request, "GET /tern.json ") })
+	if want := documentedRequests(t, w.site); !slices.Equal(asked, want) {
+		t.Errorf("the operator sends\n%q\nbut the manual shows\n%q", asked, want)
+	}
+	eventually(t, func() (bool, string) {
+		metrics := o.Metrics()
+		return strings.Contains(metrics, `slipway_versioncheck_info{latest="v1.35.1"`), metrics
+	})
+	must(t, o.Stop())
+	if refused := o.Log("forbidden"); refused != "" {
+		t.Errorf("the chart's roles lack something:\n%s", refused)
+	}
 }

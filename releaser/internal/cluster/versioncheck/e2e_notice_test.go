@@ -38,10 +38,7 @@ func (w *world) openTerminal(t *testing.T, command string) *terminal {
 
 // withOwnCache returns the world of another user, and the folder of that user's notices.
 func (w *world) withOwnCache(t *testing.T) (*world, string) {
-	dir, err := os.MkdirTemp("", "notices-")
-	must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) }) // a look in the background may still be writing
-	user := *w
+	user, dir := *w, t.TempDir()
 	user.env = append(slices.Clone(w.env), "XDG_CACHE_HOME="+dir)
 	return &user, filepath.Join(dir, "slipway", "notices")
 }
@@ -66,46 +63,62 @@ func (w *world) testShells(t *testing.T) {
 	}
 }
 
+// holdLooks puts a script in front of the plugin, in which each look in the background waits
+// for its turn. The returned function lets one go, and returns when it has ended.
+func (w *world) holdLooks(t *testing.T) (letLook func()) {
+	dir := t.TempDir()
+	// A look also gives up once the test has removed the folder.
+	script := fmt.Sprintf(`#!/bin/sh
+case "$*" in "notice refresh -- "*get*) ;; *) exec %[1]s "$@" ;; esac
+until rm %[2]s/go; do [ -d %[2]s ] || exit; sleep 0.1; done
+%[1]s "$@"
+touch %[2]s/done
+`, filepath.Join(w.bin, "kubectl-check_version"), dir)
+	must(t, os.WriteFile(filepath.Join(dir, "kubectl-check_version"), []byte(script), 0o700))
+	w.env = append(w.env, "PATH="+dir+":"+os.Getenv("PATH"))
+	return func() {
+		t.Helper()
+		must(t, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
+		eventually(t, func() (bool, string) { return os.Remove(filepath.Join(dir, "done")) == nil, "a look in the background" })
+	}
+}
+
 func (w *world) testShell(t *testing.T, start, load, statusVariable string) {
 	w, cache := w.withOwnCache(t)
+	letLook := w.holdLooks(t)
 	term, steps := w.openTerminal(t, start), 0
 	enter := func(line string, status, notices int) {
 		t.Helper()
 		steps++
 		fmt.Fprintf(term.keys, "%s\nprintf 'step%%s=%%s.\\n' %d %s\n", line, steps, statusVariable)
-		term.await(t, fmt.Sprintf("step%d=", steps))
 		term.await(t, fmt.Sprintf("step%d=%d.", steps, status))
 		if got := strings.Count(term.String(), "Cluster testbed: "); got != notices {
 			t.Fatalf("after %q there are %d notices, want %d:\n%s", line, got, notices, term)
 		}
 	}
-	awaitPending := func() {
-		eventually(t, func() (bool, string) {
-			files, _ := os.ReadDir(filepath.Join(cache, "pending"))
-			return len(files) > 0, "a pending notice, after:\n" + term.String()
-		})
+	// The prompt is back while the look is still held, so the shell does not wait for it.
+	use := func(redirection string, notices int) {
+		t.Helper()
+		enter("kubectl get namespace default --output name"+redirection, 0, notices)
+		letLook()
 	}
-	const use = "kubectl get namespace default --output name"
 	w.publish(t, w.version(1, "2"))
 	enter(load, 0, 0)
-	enter(use, 0, 0)
-	awaitPending()
+	use("", 0)
 
 	out := tempFile(t, "out", "")
-	enter(use+" > "+out, 0, 1)
+	anHourPasses(t, cache)
+	use(" > "+out, 1)
 	if text, _ := os.ReadFile(out); string(text) != "namespace/default\n" {
 		t.Errorf("kubectl's output is %q", text)
 	}
-	anHourPasses(t, cache)
-	w.kubectl(t, "check-version", "notice", "refresh", "--", "get") // in the foreground, so that it has surely ended
-	enter(use, 0, 1)
+	use("", 1)
 
 	w.publish(t, w.version(1, "3"))
 	anHourPasses(t, cache)
-	enter(use, 0, 1)
-	awaitPending()
+	use("", 1)
 	enter("kubectl get namespace missing", 1, 2)
-	enter(use, 0, 2)
+	use("", 2)
 	says(t, term.String(), "Kubernetes "+w.version(1, "2")+" is available", "Kubernetes "+w.version(1, "3")+" is available")
 }
 
@@ -115,7 +128,11 @@ func (w *world) testSlipway(t *testing.T) {
 	slipway := w.build(t, "slipway")
 	w.kubectl(t, "delete", "secrets", "--field-selector=type=slipway.dev/state")
 	w.kubectl(t, "patch", "installation", "tern", "--subresource=status", "--type=merge", `--patch={"status": {"tag": "v2.1.0", "version": "2.1.0"}}`)
-	_, notice := w.run(t, 0, slipway, "status")
+	var notice string
+	eventually(t, func() (bool, string) { // a command gives its look only a few seconds
+		_, notice = w.run(t, 0, slipway, "status")
+		return notice != "", "a notice"
+	})
 	if says(t, notice, "Cluster testbed: Kubernetes "); strings.Contains(notice, "tern") {
 		t.Errorf("the notice names a product that has been upgraded since the check: %s", notice)
 	}
@@ -133,10 +150,13 @@ func (w *world) testSlipway(t *testing.T) {
 	if _, said := w.run(t, 0, slipway, install...); strings.Contains(said, "[y/N]") || suspended() != "" {
 		t.Errorf("with no terminal, the install asks or decides: %s", said)
 	}
-	interactive := slipway + " " + strings.Join(install, " ") + "; echo status=$?"
+	reinstall := func() *terminal {
+		w.run(t, 0, slipway, "uninstall", "--namespace=default")
+		return w.openTerminal(t, slipway+" "+strings.Join(install, " ")+"; echo status=$?")
+	}
 	for _, c := range [][3]string{{"maybe\nYes\n", "false", "disable` switches it off"}, {"\n", "true", "enable` switches it on"}} {
 		w.kubectl(t, "delete", "versionchecks", "--all")
-		term := w.openTerminal(t, interactive)
+		term := reinstall()
 		term.await(t, "[y/N]")
 		fmt.Fprint(term.keys, c[0])
 		term.await(t, "status=0")
@@ -144,7 +164,7 @@ func (w *world) testSlipway(t *testing.T) {
 			t.Errorf("after the answer %q, suspend is %q", c[0], suspended())
 		}
 	}
-	again := w.openTerminal(t, interactive)
+	again := reinstall()
 	if again.await(t, "status=0"); strings.Contains(again.String(), "[y/N]") {
 		t.Errorf("the install asks a second time:\n%s", again)
 	}

@@ -54,22 +54,38 @@ func (w *world) testNodes(t *testing.T) {
 		t.Errorf("JSON gives %+v, and YAML %+v", fromJSON, fromYAML)
 	}
 
+	_, log := w.check(t, 0, "-v=6")
+	says(t, log, "/api/v1/nodes?limit=500")
+
 	var pages atomic.Int32
-	paged, _ := w.check(t, 0, "-o", "yaml", "--chunk-size=2", "--server", w.countPages(t, &pages))
+	paged, _ := w.check(t, 0, "-o", "yaml", "--chunk-size=2", "--server", w.countPages(t, "2", &pages))
 	if _, nodes, _ := strings.Cut(out, "\nnodes:"); pages.Load() != 3 || !strings.HasSuffix(paged, nodes) {
 		t.Errorf("five nodes came in %d pages of two:\n%s", pages.Load(), paged)
 	}
 }
 
-// countPages returns the address of a proxy to the API server that counts the lists of two nodes.
-func (w *world) countPages(t *testing.T, pages *atomic.Int32) string {
+func (w *world) testFiveThousandNodes(t *testing.T) {
+	w.kubectl(t, "delete", "nodes", "--all")
+	w.addNodes(t, w.manyNodes(5000)...)
+	w.site.put("/release/stable.txt", w.running)
+	var pages atomic.Int32
+	out, _ := w.check(t, 0, "--server", w.countPages(t, "500", &pages))
+	_, table, _ := strings.Cut(out, "\nNAME")
+	table, _, _ = strings.Cut(table, "\n\n")
+	if rows, behind := strings.Count(table, "\nnode-"), strings.Count(table, "Needs Update"); rows != 5000 || behind != 3333 || pages.Load() != 10 {
+		t.Errorf("%d nodes, %d of them behind, came in %d pages; want 5000, 3333 and 10", rows, behind, pages.Load())
+	}
+}
+
+// countPages returns the address of a proxy to the API server that counts the lists of nodes with that limit.
+func (w *world) countPages(t *testing.T, limit string, pages *atomic.Int32) string {
 	target, err := url.Parse(w.Config.Host)
 	must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport, err = rest.TransportFor(w.Config)
 	must(t, err)
 	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/api/v1/nodes" && r.FormValue("limit") == "2" {
+		if r.URL.Path == "/api/v1/nodes" && r.FormValue("limit") == limit {
 			pages.Add(1)
 		}
 		proxy.ServeHTTP(reply, r)

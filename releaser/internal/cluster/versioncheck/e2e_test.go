@@ -20,16 +20,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/slipway/slipway/releaser/internal/cluster/operator/operatortest"
 	"github.com/slipway/slipway/releaser/internal/envelope"
 	"github.com/slipway/slipway/tools/testbed"
 )
 
+func TestMain(m *testing.M) { operatortest.Main(m) }
+
 // A world is a real API server, the built plugin on kubectl's PATH, and an endpoint on loopback.
 type world struct {
 	*testbed.ControlPlane
-	site *site
-	bin  string
-	env  []string
+	cluster *operatortest.Cluster
+	site    *site
+	bin     string
+	env     []string
 	// url is the endpoint's. running is the API server's version, and minor its second number.
 	url, running string
 	minor        int
@@ -37,7 +41,7 @@ type world struct {
 
 func newWorld(t testing.TB) *world {
 	w := &world{ControlPlane: testbed.StartControlPlane(t), site: startSite(t, map[string]string{}), bin: t.TempDir()}
-	w.url = w.site.URL + "/release/stable.txt"
+	w.cluster, w.url = &operatortest.Cluster{ControlPlane: w.ControlPlane}, w.site.URL+"/release/stable.txt"
 	w.env = append(os.Environ(), "PATH="+w.bin+":"+os.Getenv("PATH"), "KUBECONFIG="+w.Kubeconfig, "HOME="+t.TempDir(), "XDG_CACHE_HOME=", "CI=", "TERM=dumb", "SHELL=/bin/sh")
 	w.build(t, "kubectl-check_version")
 	info, err := w.Client.Discovery().ServerVersion()
@@ -129,7 +133,7 @@ func tempFile(t testing.TB, name, content string) string {
 func eventually(t testing.TB, look func() (bool, string)) {
 	t.Helper()
 	var last string
-	if wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, 90*time.Second, true, func(context.Context) (done bool, _ error) {
+	if wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, 4*time.Minute, true, func(context.Context) (done bool, _ error) {
 		done, last = look()
 		return done, nil
 	}) != nil {
@@ -173,18 +177,30 @@ func TestVersionCheck(t *testing.T) {
 	w.kubectl(t, "apply", "--server-side", "--filename=../../../../charts/slipway-crds/crds")
 	w.kubectl(t, "wait", "--for=condition=Established", "--timeout=2m", "crd", "--all")
 	t.Run("products", w.testProducts)
+	w.kubectl(t, "create", "namespace", operatortest.Namespace)
+	w.cluster.Grant(t, "--set=controllers={versioncheck}")
 	t.Run("controller", w.testController)
+	t.Run("alone", w.testAlone)
 	t.Run("shells", w.testShells)
 	t.Run("slipway", w.testSlipway)
+	t.Run("five-thousand-nodes", w.testFiveThousandNodes)
+}
+
+// manyNodes are on three minor versions in turn.
+func (w *world) manyNodes(count int) []*corev1.Node {
+	nodes := make([]*corev1.Node, count)
+	for i := range nodes {
+		nodes[i] = node(fmt.Sprintf("node-%04d", i), fmt.Sprintf("10.1.%d.%d", i/250, i%250), w.version(-i%3, "99"))
+	}
+	return nodes
 }
 
 // BenchmarkFiveThousandNodes times the whole command, from kubectl's start to the table's last line.
 func BenchmarkFiveThousandNodes(b *testing.B) {
 	const count = 5000
 	w := newWorld(b)
-	nodes := make([]*corev1.Node, count)
+	nodes := w.manyNodes(count)
 	for i := range nodes {
-		nodes[i] = node(fmt.Sprintf("node-%04d", i), fmt.Sprintf("10.0.%d.%d", i/250, i%250), w.version(-i%3, "0"))
 		for image := range 50 { // as many as a kubelet reports; they are most of a Node's bytes
 			name := fmt.Sprintf("registry.example/team/service-%d", image)
 			nodes[i].Status.Images = append(nodes[i].Status.Images, corev1.ContainerImage{Names: []string{fmt.Sprintf("%s@sha256:%064d", name, i), name + ":v1.2.3"}, SizeBytes: 1 << 26})

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -42,7 +43,6 @@ type app struct {
 
 // Main runs the command line of this process and returns its exit status.
 func Main(version string) int {
-	klog.SetLogger(klog.Logger{}) // client-go logs what it also returns
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
@@ -57,7 +57,14 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl check-version"}
 	root.Version, root.SilenceErrors, root.SilenceUsage = a.version, true, true
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	var logFlags flag.FlagSet
+	klog.InitFlags(&logFlags)
+	root.PersistentFlags().AddGoFlag(logFlags.Lookup("v"))
+	root.PersistentPreRun = func(*cobra.Command, []string) {
+		if understood = true; !klog.V(1).Enabled() {
+			klog.SetLogger(klog.Logger{}) // client-go logs what it also returns
+		}
+	}
 	a.kube = genericclioptions.NewConfigFlags(true)
 	a.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(a.enableCommand(), a.disableCommand(), a.shellCommand(), a.noticeCommand())
