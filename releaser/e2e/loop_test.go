@@ -158,7 +158,7 @@ func (l *loop) rollBack() {
 		upToDate := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionUpToDate)
 		return upToDate != nil && upToDate.Reason == v1alpha1.ReasonFailedBefore
 	})
-	l.tern.slipway("feed", "renew")
+	l.tern.slipway("feed", "require", v2) // any change of the feed will do
 	after := l.await("tern", "another look at the feed", func(s *v1alpha1.InstallationStatus) bool { return s.FeedSequence > before.FeedSequence })
 	if after.Tag != v2 || after.Operation != nil || len(after.History) != len(before.History) {
 		l.t.Fatalf("the cluster did not stay: %+v", after)
