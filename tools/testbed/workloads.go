@@ -25,7 +25,16 @@ func (c *ControlPlane) SimulateWorkloads(t testing.TB) {
 	t.Helper()
 	// A write that loses a race is made again at the next event or resync.
 	factory := informers.NewSharedInformerFactory(c.Client, 5*time.Second)
-	handle := func(object any) { _ = c.simulate(t.Context(), object) }
+	accounts := factory.Core().V1().ServiceAccounts().Lister()
+	handle := func(object any) {
+		// A request for each namespace at each resync would queue up on a busy machine, ahead of new namespaces.
+		if namespace, ok := object.(*corev1.Namespace); ok {
+			if _, err := accounts.ServiceAccounts(namespace.Name).Get("default"); err == nil {
+				return
+			}
+		}
+		_ = c.simulate(t.Context(), object)
+	}
 	for _, informer := range []cache.SharedIndexInformer{
 		factory.Core().V1().Namespaces().Informer(), factory.Core().V1().Pods().Informer(),
 		factory.Apps().V1().Deployments().Informer(), factory.Apps().V1().StatefulSets().Informer(),
