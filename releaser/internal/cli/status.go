@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,12 +11,21 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
+
+// A clusterStatus is the command's result. An error says why its list is empty.
+type clusterStatus struct {
+	Products      []productStatus `json:"products"`
+	ProductsError string          `json:"productsError,omitempty"`
+	Fleets        []fleetStatus   `json:"fleets"`
+	FleetsError   string          `json:"fleetsError,omitempty"`
+}
 
 // A productStatus is what the cluster says of a product, and what its feed adds.
 type productStatus struct {
@@ -32,7 +42,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status [PACKAGE...]",
 		Short: "Show what is installed on a cluster, its health, and what the feed offers",
 		Long: `Show each product that Slipway installed on a cluster: its release, the health of
-its packages, and what its feed offers. The cluster is not changed.`,
+its packages, and what its feed offers. For each Fleet, show every cluster's wave,
+release and state. The cluster is not changed.`,
 		Example: "  slipway status\n  slipway status core --output json",
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.status(command.Context(), args, flags, offline)
@@ -50,10 +61,25 @@ func (a *app) status(ctx context.Context, named []string, flags clusterFlags, of
 		return err
 	}
 	installed, err := listProducts(ctx, p, len(named) > 0 || flags.feed != "" || flags.product != "")
-	if err != nil {
+	// A hub may run no product itself, and whoever may read its Fleets may have no right to its Secrets.
+	if err != nil && (len(named) > 0 || !errors.Is(err, install.ErrNotInstalled) && !apierrors.IsForbidden(err)) {
 		return err
 	}
-	products, texts := []productStatus{}, []string{}
+	fleets, fleetErr := listFleets(ctx, p)
+	if err != nil && len(fleets) == 0 {
+		return err
+	}
+	result, texts := clusterStatus{Products: []productStatus{}, Fleets: fleets}, []string{}
+	if apierrors.IsForbidden(err) {
+		result.ProductsError = firstLine(err.Error())
+		a.warnf("%s", result.ProductsError)
+	}
+	if fleetErr != nil {
+		// Most who look after one product have no right to Fleets, and need not hear of them.
+		if result.FleetsError = firstLine(fleetErr.Error()); len(installed) == 0 || !apierrors.IsForbidden(fleetErr) {
+			a.warnf("%s", result.FleetsError)
+		}
+	}
 	for _, status := range installed {
 		s := productStatus{Status: status, FeedError: "--offline is set"}
 		if s.Packages, err = choosePackages(s.Packages, named); err != nil {
@@ -63,12 +89,13 @@ func (a *app) status(ctx context.Context, named []string, flags clusterFlags, of
 			s.readFeed(ctx, p)
 		}
 		s.FeedURL = source.Display(s.FeedURL)
-		products, texts = append(products, s), append(texts, s.text())
+		result.Products, texts = append(result.Products, s), append(texts, s.text())
+	}
+	for _, fleet := range fleets {
+		texts = append(texts, fleet.text())
 	}
 	defer a.showNotice(flags)
-	return a.print(struct {
-		Products []productStatus `json:"products"`
-	}{products}, cmp.Or(strings.Join(texts, "\n"), "Slipway has installed nothing here.\n"))
+	return a.print(result, cmp.Or(strings.Join(texts, "\n"), "Slipway has installed nothing here.\n"))
 }
 
 func listProducts(ctx context.Context, p install.Product, exactlyOne bool) ([]install.Status, error) {
@@ -76,7 +103,10 @@ func listProducts(ctx context.Context, p install.Product, exactlyOne bool) ([]in
 		return p.List(ctx)
 	}
 	status, err := p.Status(ctx)
-	return []install.Status{status}, err
+	if err != nil {
+		return nil, err
+	}
+	return []install.Status{status}, nil
 }
 
 // choosePackages returns the named packages, or all if none is named.
