@@ -36,11 +36,21 @@ func (p *planner) describe() {
 	conditions.Set(v1alpha1.ConditionReconciling, p.reconciling(stalled))
 	conditions.Set(v1alpha1.ConditionStalled, stalled)
 	conditions.Set(v1alpha1.ConditionFeedReady, report.FeedReady(p.feed, p.feedErr))
-	if d := p.decision; d != nil {
-		conditions.Set(v1alpha1.ConditionUpToDate, report.UpToDate(d.Reason, d.Message))
+	if p.decision != nil {
+		conditions.Set(v1alpha1.ConditionUpToDate, p.upToDate())
 		conditions.Set(v1alpha1.ConditionWithdrawn, p.withdrawn())
 	}
 	p.status.Summary = conditions.Summary()
+}
+
+func (p *planner) upToDate() *metav1.Condition {
+	switch next, r := p.decision.Next, p.status.Rollout; {
+	case next != nil && r == nil:
+		return report.False(v1alpha1.ReasonSuspended, "%s is due, but the Fleet is suspended", next.Tag)
+	case next != nil && next.Tag != r.To.Tag:
+		return report.False(v1alpha1.ReasonUpgrading, "%s waits until the rollout of %s has ended", next.Tag, r.To.Tag)
+	}
+	return report.UpToDate(p.decision.Reason, p.decision.Message)
 }
 
 // withdrawn is about the fleet's release, or one that a halted rollout has left on a cluster.

@@ -152,6 +152,12 @@ func TestRollout(t *testing.T) {
 			s.fleet.Spec.Suspend = false
 			s.expect(wholeWayToV2, allAtV2)
 		},
+		"a suspended Fleet starts no rollout": func(s *sim) {
+			s.fleet.Spec.Suspend = true
+			s.release(2)
+			s.expect("", allAtV1)
+			s.says(v1alpha1.ConditionUpToDate, "False Suspended: v2 is due")
+		},
 		"no turn is given without the feed": func(s *sim) {
 			s.holdZones()
 			s.feedErr, s.wave("z").Approved = errors.New("503"), "v2"
