@@ -132,6 +132,8 @@ func (p *pass) finish(ctx context.Context, failed error) (reconcile.Result, erro
 		p.again(whileWatching)
 	case failed != nil && p.problem.passes():
 		return reconcile.Result{}, failed
+	case p.queued:
+		p.next = p.HealthInterval // it is woken for its turn, and looking meanwhile would slow those that have theirs
 	}
 	return reconcile.Result{RequeueAfter: p.next}, nil
 }
