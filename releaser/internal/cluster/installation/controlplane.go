@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
@@ -80,6 +82,21 @@ func (p *pass) step(ctx context.Context, op *v1alpha1.Operation) (changed bool, 
 		return true, err
 	}
 	return p.applyWishes(ctx, op, to)
+}
+
+// wasTurnedAway reports whether the last pass has ended with an error.
+func (p *pass) wasTurnedAway() bool {
+	return slices.ContainsFunc(p.saved.Conditions, func(c metav1.Condition) bool {
+		return c.Reason == v1alpha1.ReasonRefused || c.Reason == v1alpha1.ReasonInvalidSpec || c.Reason == v1alpha1.ReasonRetrying
+	})
+}
+
+// rehearse makes the engine's checks alone. An upgrade that they keep refusing is then
+// not begun again and again, which would make the conditions flap and alerts start over.
+func (p *pass) rehearse(ctx context.Context, to *feed.Release) error {
+	p.product.DryRun = true
+	defer func() { p.product.DryRun = false }()
+	return p.upgrade(ctx, to)
 }
 
 func (p *pass) upgrade(ctx context.Context, to *feed.Release) error {

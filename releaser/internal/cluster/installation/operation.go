@@ -44,8 +44,7 @@ func (p *pass) proceed(ctx context.Context) error {
 	if op == nil {
 		return nil
 	}
-	// Another's change of values must not pass for the end of the operation, which would go unvalidated.
-	if err := p.busy(); err != nil && p.seen.Journal != nil && following(op) {
+	if err := p.awaitOthers(ctx, op); err != nil {
 		return err
 	}
 	if reason := p.setback(op); reason != "" {
@@ -56,6 +55,18 @@ func (p *pass) proceed(ctx context.Context) error {
 		p.status.Operation = nil // the window may have closed meanwhile, so it is decided afresh
 	}
 	return p.work(ctx)
+}
+
+// awaitOthers lets a command that has come between end, or undoes it if it was cut off.
+// A mere change of values must not end an upgrade, which would then go unvalidated.
+func (p *pass) awaitOthers(ctx context.Context, op *v1alpha1.Operation) error {
+	if p.seen.Journal == nil || !following(op) {
+		return nil
+	}
+	if err := p.busy(); err != nil || p.feed == nil || p.wishes == nil {
+		return err
+	}
+	return p.takeOver(ctx)
 }
 
 // setback returns a reason, if there is one outside the operation, why it must not go on.

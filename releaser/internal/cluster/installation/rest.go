@@ -149,6 +149,11 @@ func (p *pass) begin(ctx context.Context, action v1alpha1.Action, to *feed.Relea
 	if err != nil {
 		return err
 	}
+	if action == v1alpha1.ActionUpgrade && p.wasTurnedAway() {
+		if err := p.rehearse(ctx, to); err != nil {
+			return err
+		}
+	}
 	p.status.Operation, p.begun = op, true
 	if action == v1alpha1.ActionInstall {
 		p.status.Images = op.ToImages
