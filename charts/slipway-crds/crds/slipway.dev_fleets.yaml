@@ -917,6 +917,9 @@ spec:
                         minLength: 2
                         pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be above zero, such as 10m
+                          rule: self.matches('[1-9]')
                       windows:
                         description: When an upgrade may start. With none, at any
                           time.

@@ -194,6 +194,7 @@ type UpgradePolicy struct {
 	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
 	// The time that one package, its tests, or one restarted workload may take.
 	// +kubebuilder:default="10m"
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be above zero, such as 10m"
 	// +optional
 	Timeout Duration `json:"timeout,omitempty"`
 	// Leaves out the charts' Helm tests.
