@@ -250,9 +250,11 @@ func TestWorkflowsRelease(t *testing.T) {
 		contains(t, run["tag"].Log, "does not match its checksum")
 	})
 	part("the schedule renews the feed", func(t *testing.T) {
+		// A feed that was just signed is left alone, unless it is to last longer.
+		head := h.push(map[string]string{config.FileName: read(t, h.repo.Dir, config.FileName) + "feed: {validFor: 60d}\n"})
 		pages := gittest.At(t, h.Dir)
 		before := pages.Git("show", "gh-pages:feed.json")
-		ended(t, h.Run(t, h.plain[FeedFile], runner.Event{Name: "schedule", Ref: dispatch.Ref, SHA: dispatch.SHA}, nil), "renew")
+		ended(t, h.Run(t, h.plain[FeedFile], runner.Event{Name: "schedule", Ref: head.Ref, SHA: head.SHA}, nil), "renew")
 		if pages.Git("show", "gh-pages:feed.json") == before {
 			t.Error("the feed is as it was")
 		}
