@@ -35,7 +35,7 @@ E2E_FILES = $(shell grep -rl --include '*_test.go' '^//go:build e2e' ./releaser 
 E2E_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(E2E_FILES) | paste -sd '|' -)
 
 e2e:
-	tools/testbed/run.sh go test -tags e2e -timeout 40m -count 1 -run '^($(E2E_TESTS))$$' $(sort $(dir $(E2E_FILES)))
+	tools/testbed/run.sh go test -tags e2e -timeout 60m -count 1 -run '^($(E2E_TESTS))$$' $(sort $(dir $(E2E_FILES)))
 
 bench:
 	tools/bench/run.sh

@@ -67,8 +67,12 @@ func (l *loop) await(name, what string, holds func(*v1alpha1.InstallationStatus)
 	l.t.Helper()
 	failures := -1
 	for deadline := time.Now().Add(8 * time.Minute); ; time.Sleep(time.Second) {
-		text := l.kubectl("get", "installation", name, "--output=json")
-		inst := decode[v1alpha1.Installation](l.t, text)
+		text, err := l.cluster.Command(l.t, "kubectl", "get", "installation", name, "--output=json").Output()
+		if err != nil && time.Now().Before(deadline) {
+			continue // a busy machine's API server may time out
+		}
+		must(l.t, err)
+		inst := decode[v1alpha1.Installation](l.t, string(text))
 		if inst.Status.ObservedGeneration == inst.Generation && holds(&inst.Status) {
 			return &inst.Status
 		}

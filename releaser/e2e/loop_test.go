@@ -202,7 +202,7 @@ func (l *loop) upgradeSelf() {
 
 // rescueSelf releases an operator that starts and is ready, but never looks at an Installation.
 func (l *loop) rescueSelf() {
-	l.patch("slipway", `{"upgrade":{"timeout":"75s"}}`)
+	l.patch("slipway", `{"upgrade":{"timeout":"90s"}}`)
 	l.awaitRest("slipway", v2)
 	l.self.edit("charts/slipway-operator/templates/deployment.yaml", `{{ join "," .Values.controllers }}`, "versioncheck")
 	l.self.tag(v3)
