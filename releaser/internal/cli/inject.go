@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"slices"
@@ -75,6 +76,9 @@ func readManifests(file string, stdin io.Reader) (objects []manifest.Object, err
 	}
 	if err != nil {
 		return nil, err
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, fault.Invalid("%s is empty\nCheck the command that was to write it.", file)
 	}
 	if objects, err = manifest.Parse(string(data)); err != nil {
 		return nil, fault.Invalid("%s: %w\nWrite Kubernetes objects in YAML or JSON, with --- between them.", file, err)

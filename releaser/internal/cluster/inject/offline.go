@@ -48,6 +48,9 @@ func Offline(ctx context.Context, objects []manifest.Object, namespace string) (
 	var refusals []error
 	for _, o := range objects {
 		path, isWorkload := podPath(o)
+		if !isWorkload && holdsPod(o.Object["spec"]) {
+			warnings = append(warnings, fmt.Sprintf("%s is left alone: %s %s is not a kind of workload that is known here", manifest.Name(o), o.GetAPIVersion(), o.GetKind()))
+		}
 		if isWorkload {
 			var failures []Failure
 			name := cmp.Or(o.GetNamespace(), namespace)
@@ -85,6 +88,10 @@ func readSite(objects []manifest.Object) (site, error) {
 			s.images[o.GetName()] = Images(&installation)
 		case configKind:
 			err = addConfig(configs, o)
+		default:
+			if o.GroupVersionKind().Group == v1alpha1.GroupVersion.Group && !slices.Contains([]string{"Fleet", "VersionCheck"}, o.GetKind()) {
+				err = errors.New("Slipway has no such kind\nCheck its spelling, such as InjectorConfig or Installation.")
+			}
 		}
 		if err != nil {
 			problems = append(problems, fault.Invalid("%s %s: %w", o.GetKind(), o.GetName(), err))
@@ -113,7 +120,10 @@ func addConfig(configs map[string]*Config, o manifest.Object) error {
 	}
 	if err != nil {
 		_, cause, _ := strings.Cut(err.Error(), "json: ")
-		return fmt.Errorf("spec: %s\nSee `kubectl explain injectorconfig.spec`; jsonPatch is a string, so start it with |.", cmp.Or(cause, err.Error()))
+		if strings.Contains(cause, ".jsonPatch of type") {
+			return errors.New("spec.jsonPatch is not a string\nStart it with |, since it is a template.")
+		}
+		return fmt.Errorf("spec: %s\nSee `kubectl explain injectorconfig.spec`.", cmp.Or(cause, err.Error()))
 	}
 	source.Spec.FailurePolicy = cmp.Or(source.Spec.FailurePolicy, v1alpha1.PatchFailureIgnore)
 	c := Compile(&source)
@@ -146,10 +156,31 @@ func podPath(o manifest.Object) (path []string, isWorkload bool) {
 	return nil, false
 }
 
+// holdsPod reports whether a spec looks like a pod's, or has a template that does.
+func holdsPod(spec any) bool {
+	return spec != nil && (dig(spec, "containers") != nil || holdsPod(dig(spec, "template", "spec")) || holdsPod(dig(spec, "jobTemplate", "spec")))
+}
+
+// checkMetadata refuses what the API server would: here, selectors and overrides would pass it over.
+func checkMetadata(template Object) error {
+	for _, field := range []string{"labels", "annotations"} {
+		table, _ := dig(template, "metadata", field).(Object)
+		for _, key := range slices.Sorted(maps.Keys(table)) {
+			if _, isText := table[key].(string); !isText && table[key] != nil {
+				return fmt.Errorf("%s in its pod's %s is not a string\nPut quotes around the value.", key, field)
+			}
+		}
+	}
+	return nil
+}
+
 func (s site) patchWorkload(ctx context.Context, o manifest.Object, path []string, namespace string) (manifest.Object, []Failure, error) {
 	template, _ := dig(o.Object, path...).(Object)
 	if _, ok := template["spec"].(Object); !ok {
 		return nil, nil, fault.Invalid("%s has no %s\nCheck its indentation.", manifest.Name(o), strings.Join(append(path, "spec"), "."))
+	}
+	if err := checkMetadata(template); err != nil {
+		return nil, nil, fault.Invalid("%s: %w", manifest.Name(o), err)
 	}
 	if IsInjector(template) {
 		return o, nil, nil

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/open-policy-agent/cert-controller/pkg/rotator"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -49,7 +51,7 @@ func TestInjector(t *testing.T) {
 		run  func(*testing.T)
 	}{
 		{"images", r.images}, {"scope", r.scope}, {"validation", r.validation}, {"failures", r.failures}, {"copies", r.copies},
-		{"replicas", r.replicas}, {"rbac", r.rbac}, {"upgrade", r.upgrade}, {"certificate", r.certificate},
+		{"replicas", r.replicas}, {"rbac", r.rbac}, {"upgrade", r.upgrade}, {"renewal", r.renewal}, {"certificate", r.certificate},
 	} {
 		if !t.Run(c.name, c.run) {
 			return
@@ -234,6 +236,36 @@ func (r *rig) upgrade(t *testing.T) {
 		check(t, want(trust(), before))
 	}
 	r.wantPod(t, pod("shop", ""), "tern-proxy,tern-tracing app r/proxy@sha256:2 web.shop")
+}
+
+// renewal puts a certificate with a month left into the Secret. A new one must be served, under the same CA.
+func (r *rig) renewal(t *testing.T) {
+	secrets := r.Client.CoreV1().Secrets("slipway")
+	secret, err := secrets.Get(t.Context(), inject.Name, metav1.GetOptions{})
+	check(t, err)
+	ca, err := tls.X509KeyPair(secret.Data["ca.crt"], secret.Data["ca.key"])
+	check(t, err)
+	first, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
+	check(t, err)
+	issuer := rotator.CertRotator{DNSName: injecttest.Host, ExtKeyUsages: &[]x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
+	secret.Data["tls.crt"], secret.Data["tls.key"], err = issuer.CreateCertPEM(
+		&rotator.KeyPairArtifacts{Cert: ca.Leaf, Key: ca.PrivateKey.(*rsa.PrivateKey)}, time.Now().AddDate(0, -11, 0), time.Now().AddDate(0, 1, 0))
+	check(t, err)
+	_, err = secrets.Update(t.Context(), secret, metav1.UpdateOptions{})
+	check(t, err)
+	roots := x509.NewCertPool()
+	roots.AddCert(ca.Leaf)
+	eventually(t, func() error {
+		connection, err := tls.Dial("tcp", r.address, &tls.Config{RootCAs: roots, ServerName: injecttest.Host})
+		if err != nil {
+			return err
+		}
+		defer connection.Close()
+		if served := connection.ConnectionState().PeerCertificates[0]; served.Equal(first.Leaf) || served.NotAfter.Before(time.Now().AddDate(0, 11, 0)) {
+			return fmt.Errorf("the certificate that ends on %s is still served", served.NotAfter)
+		}
+		return nil
+	})
 }
 
 // certificate empties the Secret. The injector then makes a new CA, as it does when the old one nears its end.
