@@ -120,7 +120,7 @@ func rerun(t *testing.T, repeats int) report {
 }
 
 func ratioTarget(name string, of func(sample) float64, ours, other *row, limit float64) target {
-	return target{fmt.Sprintf("%s, against %q", name, other.name), ours.median(of) / other.median(of), limit, "%.2f"}
+	return target{fmt.Sprintf("%s, against %q", name, other.name), ours.median(of) / other.median(of), limit, "%.3f"}
 }
 
 func memoryTarget(ours *row) target {

@@ -104,7 +104,6 @@ func (c *contest) nextTag() {
 // next one what a project usually has: a pages branch, an index, base layers.
 func (c *contest) begin() {
 	c.nextTag()
-	c.floor.release(c.tag)
 	c.first = c.ours.release(c.tag)
 	if c.chain != nil {
 		c.chain.release(c.tag)

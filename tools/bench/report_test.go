@@ -27,7 +27,7 @@ func TestReport(t *testing.T) {
 | Theirs | 2 | 8.00 (6.0-10.0) | 16.00 (12.0-20.0) | 200 | 0 | 0.0 |
 | First row ÷ second | | 0.25 | 0.25 | 1.00 | | |
 
-- CPU, against "Theirs": 0.25. The target of at most 0.25 is met.
+- CPU, against "Theirs": 0.250. The target of at most 0.250 is met.
 - Peak memory: 200 MB. The target of at most 150 MB is **missed**.
 `
 	if diff := cmp.Diff(want, got.String()); diff != "" {

@@ -226,6 +226,27 @@ func (l listing) list(archive string) error {
 	return err
 }
 
+// Prefetch downloads a channel's index, so that a later look need not wait for it.
+func (s *Site) Prefetch(ctx context.Context, channel string) error {
+	if s.Config.Charts.Index == nil {
+		return nil
+	}
+	folder, err := IndexFolder(s.Config, channel)
+	if err != nil {
+		return err
+	}
+	at := s.indexPlace()
+	refs, err := s.Scratch.ListRefs(ctx, s.Remote(at.repository), at.ref)
+	if err != nil {
+		return err
+	}
+	branch, err := s.Scratch.SnapshotIn(ctx, s.Remote(at.repository), refs, at.ref)
+	if err != nil {
+		return err
+	}
+	return branch.Prefetch(ctx, path.Join(folder, indexFile))
+}
+
 // Listed finds a chart in a channel's index. It returns the archive if that is
 // beside the index, and otherwise its URL. Both are empty if it is not listed.
 func (s *Site) Listed(ctx context.Context, channel string, pkg feed.Package) (archive []byte, link string, err error) {

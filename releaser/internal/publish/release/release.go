@@ -227,6 +227,10 @@ func (r *run) makeSeal(ctx context.Context, c *candidate) (*shipment, error) {
 	}
 	g := flow.New(r.Observe)
 	built := flow.Add(g, "build", func(ctx context.Context, t *flow.Task) (*artifacts, error) {
+		// The network is idle meanwhile. If this fails, compare tries again and reports it.
+		var early sync.WaitGroup
+		defer early.Wait()
+		early.Go(func() { _ = r.site.Prefetch(ctx, c.tag.Tag.Channel) })
 		return r.build(ctx, t, c.source)
 	})
 	draft := flow.Add(g, "compare", func(ctx context.Context, t *flow.Task) (*record.Record, error) {

@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"crypto"
 	"encoding/pem"
+	"runtime/debug"
 
 	"github.com/sigstore/cosign/v2/pkg/cosign"
 
@@ -45,6 +46,8 @@ func LoadKey(name string, data []byte, password string) (crypto.Signer, error) {
 		return nil, fault.Invalid("%s holds a %.40s, not a cosign private key\nUse cosign.key from `slipway keygen`, or convert yours with `cosign import-key-pair`.", name, block.Type)
 	}
 	loaded, err := cosign.LoadPrivateKey(text, []byte(password), nil)
+	// scrypt has taken 64 MiB. Left alone, the collector would let the heap grow to twice that.
+	debug.FreeOSMemory()
 	if err != nil {
 		return nil, fault.Invalid("%s cannot be opened: %w\nSet COSIGN_PASSWORD to the key's password.", name, err)
 	}
