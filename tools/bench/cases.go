@@ -90,7 +90,8 @@ func history(t *testing.T, repeats int) report {
 	claimPast(old.ours.site)
 	alternate(repeats, young, old)
 	return report{rows: []*row{old.ours.row, young.ours.row, first}, targets: []target{
-		ratioTarget("Requests", requestCount, old.ours.row, young.ours.row, 1),
+		// Two equal releases differ by a few requests, with the number of git connections that they open.
+		ratioTarget("Requests", requestCount, old.ours.row, young.ours.row, 1.02),
 	}}
 }
 

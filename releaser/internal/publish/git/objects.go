@@ -32,6 +32,8 @@ var errMissing = errors.New("is not in the repository")
 // fetches. It is safe for concurrent use.
 type objectReader struct {
 	git runner
+	// folders holds, by id, the entries of those that paths have led through.
+	folders sync.Map
 
 	mu      sync.Mutex
 	cmd     *exec.Cmd // nil until the first read, and after a broken one

@@ -107,14 +107,27 @@ func (s store) descend(ctx context.Context, commit ID, name string) (entry objec
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
 		walked = path.Join(walked, part)
-		var entries []object.TreeEntry
-		entries, err = s.list(ctx, entry)
-		entry = object.TreeEntry{}
-		if i := slices.IndexFunc(entries, named(part)); i >= 0 {
-			entry = entries[i]
-		}
+		entry, err = s.child(ctx, entry, part)
 	}
 	return entry, walked, rest, err
+}
+
+// child returns the zero entry if the folder has none of that name. It keeps the
+// folder's listing, because a folder with years of charts is asked for many of them.
+func (s store) child(ctx context.Context, folder object.TreeEntry, name string) (object.TreeEntry, error) {
+	listing, known := s.objects.folders.Load(folder.Hash)
+	if !known {
+		entries, err := s.list(ctx, folder)
+		if err != nil {
+			return object.TreeEntry{}, err
+		}
+		listing, _ = s.objects.folders.LoadOrStore(folder.Hash, entries)
+	}
+	entries := listing.([]object.TreeEntry)
+	if i := slices.IndexFunc(entries, named(name)); i >= 0 {
+		return entries[i], nil
+	}
+	return object.TreeEntry{}, nil
 }
 
 // blob returns the id of a file's content, or "" if there is no such file.
