@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
@@ -151,4 +153,48 @@ func rollbackThatDoesNotMend(s *site) {
 	s.awaitRest("1.0.0", "Stalled=Failed")
 	s.contains(s.message("Stalled"), "probe shop failed", "not all workloads came back: deployment unmended/cart")
 	web.roll("1.0.0", true)
+}
+
+// heldByBudget has a budget whose status no controller writes, and which so allows no disruption.
+func heldByBudget(s *site) {
+	s.start(s.meshed)
+	cart := s.newWorkload("cart")
+	s.Apply(s.t, "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: cart, namespace: budget}, spec: {minAvailable: 1, selector: {matchLabels: {app: cart}}}}")
+	s.Release("2.0.0")
+	s.refresh()
+	s.await("phase=DataPlane", "DataPlaneCurrent=Behind")
+	s.contains(s.message("Reconciling"), "held by a disruption budget")
+	s.edit(func(spec *spec) { spec.Upgrade.Timeout, spec.Upgrade.Windows = "1s", closedWindow() })
+	s.awaitRest("2.0.0", "DataPlaneCurrent=Behind")
+
+	s.Kubectl(s.t, "delete", "poddisruptionbudget", "cart", "--namespace=budget")
+	s.refresh()
+	s.equal("cart has been restarted outside the window", fmt.Sprint(cart.restarted()), "false")
+	s.edit(func(spec *spec) { spec.Upgrade.Timeout, spec.Upgrade.Windows = "10m", nil })
+	cart.roll("2.0.0", true)
+	s.awaitRest("2.0.0", "DataPlaneCurrent=Current")
+	s.wantHistory("Install v1.0.0 Succeeded", "Upgrade v2.0.0 Succeeded")
+}
+
+func failedRollback(s *site) {
+	failing, probed := s.probed(0)
+	s.startHeld(probed)
+	failing.Store(true)
+	s.Release("2.0.0")
+	s.annotate(v1alpha1.AnnotationRefresh)
+	s.await("phase=ControlPlaneRollback")
+	s.awaitImage("app:1.0.0")
+	var earlier appsv1.Deployment
+	s.find("core", &earlier)
+	earlier.Status = stuck(earlier.Generation)
+	s.check(s.Objects.Status().Update(s.t.Context(), &earlier))
+	s.await("Stalled=RollbackFailed", "Ready=RollbackFailed", "tag=v2.0.0", "phase=")
+	s.contains(s.message("Stalled"), "probe shop failed", "v1.0.0 did not come back")
+	s.equal("the image of core", s.image("core"), "app:2.0.0")
+
+	failing.Store(false)
+	s.Release("2.0.1")
+	s.refresh()
+	s.awaitRest("2.0.1", "Stalled=")
+	s.wantHistory("Install v1.0.0 Succeeded", "Upgrade v2.0.0 RollbackFailed", "Upgrade v2.0.1 Succeeded")
 }

@@ -26,10 +26,13 @@ func modes(s *site) {
 	s.equal("the chart downloads", fmt.Sprint(s.ChartRequests.Load()), "2")
 }
 
+func closedWindow() []v1alpha1.Window {
+	return []v1alpha1.Window{{Schedule: fmt.Sprintf("0 %d * * *", (time.Now().UTC().Hour()+12)%24), Duration: "1h"}}
+}
+
 func marks(s *site) {
-	closed := v1alpha1.Window{Schedule: fmt.Sprintf("0 %d * * *", (time.Now().UTC().Hour()+12)%24), Duration: "1h"}
 	s.start(func(spec *spec) {
-		spec.Upgrade.Soak, spec.Upgrade.Windows = "1d", []v1alpha1.Window{closed}
+		spec.Upgrade.Soak, spec.Upgrade.Windows = "1d", closedWindow()
 		spec.Upgrade.Security = v1alpha1.SecurityPolicy{SkipSoak: true, SkipWindows: true}
 	})
 	old := time.Now().AddDate(0, 0, -2)

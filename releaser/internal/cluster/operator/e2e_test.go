@@ -32,7 +32,7 @@ func TestOperator(t *testing.T) {
 			{"modes", modes}, {"marks", marks}, {"withdrawn", withdrawn}, {"pin", pinAndDowngrade}, {"adopt", adoption},
 			{"secrets", valuesFromSecrets}, {"settings", failedSettings}, {"first", failedInstall}, {"feed", badFeeds},
 			{"deletion", deletion}, {"tenant", impersonation}, {"wrong", wrongSpecs}, {"checks", validation}, {"hand", byHand},
-			{"schema", schema},
+			{"schema", schema}, {"budget", heldByBudget}, {"stranded", failedRollback},
 		})
 	})
 	t.Run("killed", func(t *testing.T) { killedInEachPhase(t, w) })

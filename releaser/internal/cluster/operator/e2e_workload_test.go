@@ -84,8 +84,7 @@ func (w *workload) replacePod(works bool, generationsAhead int64) {
 	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(time.Now().Add(-time.Hour))}
 	status := appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1}
 	if !works {
-		ready.Status, status.ReadyReplicas, status.AvailableReplicas = corev1.ConditionFalse, 0, 0
-		status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentProgressing, Status: corev1.ConditionFalse, Reason: "ProgressDeadlineExceeded"}}
+		ready.Status, status = corev1.ConditionFalse, stuck(0)
 	}
 	pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{ready}
 	w.check(w.Objects.Status().Update(ctx, pod))
@@ -98,4 +97,11 @@ func (w *workload) replacePod(works bool, generationsAhead int64) {
 		d.Status, d.Status.ObservedGeneration = status, d.Generation+generationsAhead
 		return w.Objects.Status().Update(ctx, d)
 	}))
+}
+
+// stuck is the status of a Deployment whose one pod never became ready.
+func stuck(generation int64) appsv1.DeploymentStatus {
+	return appsv1.DeploymentStatus{ObservedGeneration: generation, Replicas: 1, UpdatedReplicas: 1, Conditions: []appsv1.DeploymentCondition{
+		{Type: appsv1.DeploymentProgressing, Status: corev1.ConditionFalse, Reason: "ProgressDeadlineExceeded"},
+	}}
 }
