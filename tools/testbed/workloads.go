@@ -85,6 +85,10 @@ func deploymentStatus(d *appsv1.Deployment, crashes bool) appsv1.DeploymentStatu
 		status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentProgressing, Status: corev1.ConditionFalse, Reason: "ProgressDeadlineExceeded"}}
 	} else {
 		status.ReadyReplicas, status.AvailableReplicas = n, n
+		status.Conditions = []appsv1.DeploymentCondition{
+			{Type: appsv1.DeploymentAvailable, Status: corev1.ConditionTrue, Reason: "MinimumReplicasAvailable"},
+			{Type: appsv1.DeploymentProgressing, Status: corev1.ConditionTrue, Reason: "NewReplicaSetAvailable"},
+		}
 	}
 	return status
 }
