@@ -75,7 +75,7 @@ func (p *pass) openFeed(ctx context.Context) (err error) {
 func (p *pass) readFeed(ctx context.Context) (err error) {
 	if p.feedErr = p.openFeed(ctx); p.feedErr != nil {
 		p.problem = problemOf(p.feedErr)
-		return nil
+		return nil //nolint:nilerr // the conditions show it
 	}
 	product := p.product
 	product.Source = witness{product.Source, &p.feedErr}
