@@ -70,7 +70,7 @@ func (p *pass) step(ctx context.Context, op *v1alpha1.Operation) (changed bool, 
 		return false, fmt.Errorf("the feed no longer describes %s", op.To)
 	}
 	if op.Watchdog != "" {
-		if err := p.startWatchdog(ctx, op); err != nil {
+		if err := p.startWatchdog(ctx); err != nil {
 			return false, err
 		}
 	}

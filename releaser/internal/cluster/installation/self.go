@@ -50,7 +50,7 @@ func (s Self) isLeaving(ctx context.Context, reader client.Reader) (bool, error)
 }
 
 // startWatchdog returns once the operation's Job runs. An operator that has taken over finds it there.
-func (p *pass) startWatchdog(ctx context.Context, op *v1alpha1.Operation) error {
+func (p *pass) startWatchdog(ctx context.Context) error {
 	if p.seen.Journal != nil {
 		return nil
 	}
