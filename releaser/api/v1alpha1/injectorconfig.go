@@ -9,7 +9,8 @@ func init() { register(&InjectorConfig{}, &InjectorConfigList{}) }
 
 const (
 	// LabelInject opts a namespace in to injection, with the value [InjectEnabled].
-	LabelInject   = "slipway.dev/inject"
+	LabelInject = "slipway.dev/inject"
+	// InjectEnabled is the one value of [LabelInject] that opts in.
 	InjectEnabled = "enabled"
 
 	// AnnotationInjected on a pod names the configs that were applied, in order, with commas between them.

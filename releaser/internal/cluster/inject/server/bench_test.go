@@ -1,3 +1,5 @@
+//go:build unix
+
 package server
 
 import (
@@ -10,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -42,17 +45,26 @@ func BenchmarkAdmission(b *testing.B) {
 				pods[i], reviews[i] = benchmarkReview(b, i+1)
 				wantApplied(b, pods[i], post(handler, reviews[i]), matching)
 			}
-			var times []time.Duration
+			var wall, cpu []time.Duration
 			for b.Loop() {
-				start := time.Now()
-				post(handler, reviews[len(times)%len(reviews)])
-				times = append(times, time.Since(start))
+				start, used := time.Now(), cpuTime(b)
+				post(handler, reviews[len(wall)%len(reviews)])
+				wall, cpu = append(wall, time.Since(start)), append(cpu, cpuTime(b)-used)
 			}
-			slices.Sort(times)
-			b.ReportMetric(times[len(times)/2].Seconds()*1e3, "p50-ms")
-			b.ReportMetric(times[len(times)*99/100].Seconds()*1e3, "p99-ms")
+			for unit, times := range map[string][]time.Duration{"ms": wall, "cpu-ms": cpu} {
+				slices.Sort(times)
+				b.ReportMetric(times[len(times)/2].Seconds()*1e3, "p50-"+unit)
+				b.ReportMetric(times[len(times)*99/100].Seconds()*1e3, "p99-"+unit)
+			}
 		})
 	}
+}
+
+// cpuTime is the whole process's, garbage collection included. Unlike the clock, it leaves out other programs' turns.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // benchmarkConfigs are a sidecar, and add-ons of which one in five loops over the containers.
