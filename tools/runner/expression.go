@@ -17,7 +17,7 @@ type scope struct {
 var (
 	embedded = regexp.MustCompile(`\$\{\{(.*?)\}\}`)
 	token    = regexp.MustCompile(`'(?:[^']|'')*'|[A-Za-z_][\w-]*|&&|\|\||[!=]=|\S`)
-	status   = regexp.MustCompile(`\b(success|failure|cancelled|always)\(`) //nolint:misspell // GitHub's name
+	status   = regexp.MustCompile(`\b(success|failure|cancelled|always)\(`)
 )
 
 // expand replaces each ${{ expression }} in text.
@@ -156,7 +156,7 @@ func (p *parser) call(name string, args []any) (value any) {
 	switch name {
 	case "failure":
 		return p.failed
-	case "cancelled": //nolint:misspell // GitHub's name
+	case "cancelled":
 		return false
 	case "hashFiles": // only keys of caches use it, and Go's caches are the machine's
 		return "hash"

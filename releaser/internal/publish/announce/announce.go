@@ -16,7 +16,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 )
 
-// RefPrefix, an audience's name, a slash and a tag make the name of an announcement's marker.
+// RefPrefix starts the name of an announcement's marker. An audience's name, a slash and a tag follow.
 const RefPrefix = "refs/slipway/announced/"
 
 // ErrUnsure matches the error of a message that may have arrived. After any other error it has not.

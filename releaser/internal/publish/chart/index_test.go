@@ -223,7 +223,7 @@ func TestLongListsAreWrittenAsTheyWere(t *testing.T) {
 		text += "generated: \"2024-01-02T03:04:05Z\"\n"
 		x := parseIndex(t, text)
 		for range 2 {
-			if got := string(encode(t, x)); got != text {
+			if got := encode(t, x); got != text {
 				t.Errorf("%s: got\n%s\nwant\n%s", title, got, text)
 			}
 		}

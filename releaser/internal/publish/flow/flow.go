@@ -120,7 +120,7 @@ func (g *Graph) start(ctx context.Context, n *node) error {
 		return nil
 	case ctx.Err() != nil:
 		task.report(Stopped, "")
-		return nil //nolint:nilerr // Run reports the cause of the cancellation instead
+		return nil // Run reports the cause of the cancellation instead
 	default:
 		task.report(Failed, "")
 		return &Error{Step: n.name, Err: err}

@@ -48,7 +48,7 @@ func TestTraceHoldsStepsAndTheirWork(t *testing.T) {
 	var file struct {
 		TraceEvents []struct {
 			Name, Ph     string
-			Ts, Dur, Tid int
+			TS, Dur, Tid int
 		}
 	}
 	if err := errors.Join(err, json.Unmarshal(data, &file)); err != nil {
@@ -57,7 +57,7 @@ func TestTraceHoldsStepsAndTheirWork(t *testing.T) {
 	var got []string
 	for _, e := range file.TraceEvents {
 		if e.Ph != "M" {
-			got = append(got, fmt.Sprintf("row %d: %s %s at %d for %d", e.Tid, e.Ph, e.Name, e.Ts/1e6, e.Dur/1e6))
+			got = append(got, fmt.Sprintf("row %d: %s %s at %d for %d", e.Tid, e.Ph, e.Name, e.TS/1e6, e.Dur/1e6))
 		}
 	}
 	want := []string{

@@ -24,7 +24,7 @@ func (r *run) audiences(channel string, v version.Version) []announce.Audience {
 // owed leaves out those that were configured after the seal, so that running an old tag again tells them nothing.
 func (s *shipment) owed() []announce.Audience {
 	return slices.DeleteFunc(s.audiences(s.Channel, s.Record.Version), func(a announce.Audience) bool {
-		return !s.Reannounce && !slices.Contains(s.Record.Announce, a.Name)
+		return !s.Reannounce && !slices.Contains(s.Announce, a.Name)
 	})
 }
 
