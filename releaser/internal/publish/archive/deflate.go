@@ -10,7 +10,7 @@ import (
 	"github.com/klauspost/compress/flate"
 )
 
-// level is part of every published digest. On Go programs it comes within 3% of
+// level is part of every published digest. On Go programs it comes within 4% of
 // the size of gzip -9 in a tenth of the time.
 const level = 6
 
