@@ -13,7 +13,7 @@ const heavyBytes = 40_000_000
 
 func cases() []benchCase {
 	return []benchCase{
-		{"warm", "Warm Go cache", 5, warm},
+		{"warm", "Warm Go cache", 3, warm},
 		{"rerun", "Rerun of a finished release", 2, rerun},
 		{"latency", "50 ms added to each request", 3, latency},
 		{"bare", "Bare binaries instead of archives", 3, bare},
