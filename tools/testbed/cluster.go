@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 	"sigs.k8s.io/kind/pkg/cluster"
 	"sigs.k8s.io/kind/pkg/cluster/nodes"
@@ -61,6 +63,28 @@ func (c *Cluster) Command(t testing.TB, program string, args ...string) *exec.Cm
 	cmd := Command(t, program, args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig)
 	return cmd
+}
+
+// ControlPlane returns the cluster's API server. Its administrator has a token, as that of [StartControlPlane] has.
+func (c *Cluster) ControlPlane(t testing.TB) *ControlPlane {
+	t.Helper()
+	kubectl := func(args ...string) string { return strings.TrimSpace(Output(t, c.Command(t, "kubectl", args...))) }
+	kubectl("create", "serviceaccount", "admin")
+	kubectl("create", "clusterrolebinding", "testbed-admin", "--clusterrole=cluster-admin", "--serviceaccount=default:admin")
+	file, err := clientcmd.LoadFromFile(c.Kubeconfig)
+	must(t, err)
+	file.AuthInfos[file.Contexts[file.CurrentContext].AuthInfo] = &clientcmdapi.AuthInfo{Token: kubectl("create", "token", "admin", "--duration=24h")}
+	plane := &ControlPlane{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	must(t, clientcmd.WriteToFile(*file, plane.Kubeconfig))
+	must(t, plane.connect(t))
+	return plane
+}
+
+// AddIdleImage gives the node an image that runs and does nothing: its own pause image, under a full name.
+func (c *Cluster) AddIdleImage(t testing.TB, name string) {
+	t.Helper()
+	const script = `ctr -n k8s.io images tag "$(ctr -n k8s.io images list -q | grep -m1 /pause:)" "$0"`
+	must(t, c.node.Command("sh", "-c", script, name).Run())
 }
 
 // Clusters lists the kind clusters that exist, whoever made them.

@@ -54,10 +54,11 @@ func allAt(tag string) string { return standing(tag+" Ready", tag+" Ready", tag+
 
 // TestFleetOnThreeClusters is one story, in which each part goes on from the last.
 func TestFleetOnThreeClusters(t *testing.T) {
-	w := &world{
-		global: operatortest.StartCluster(t), canary: operatortest.StartMember(t), zone: operatortest.StartMember(t),
-		project: operatortest.NewProject(t, "tern"), slipway: filepath.Join(t.TempDir(), "slipway"),
+	w := &world{project: operatortest.NewProject(t, "tern"), slipway: filepath.Join(t.TempDir(), "slipway")}
+	for _, c := range []**operatortest.Cluster{&w.global, &w.canary, &w.zone} {
+		*c = operatortest.StartKind(t, "1.0.0", "2.0.0", "3.0.0", "4.0.0", "5.0.0")
 	}
+	w.global.Prepare(t)
 	testbed.Run(t, "go", "build", "-ldflags=-s -w", "-o", w.slipway, "../../../cmd/slipway")
 	w.toZone, w.operator = startLink(t, w.zone), w.global.StartOperator(t, "--controllers=installation,fleet")
 	w.project.Release("1.0.0")
@@ -145,17 +146,18 @@ func (w *world) testInstall(t *testing.T) {
 }
 
 func (w *world) testRollout(t *testing.T) {
+	const allNodes = "--selector=kubernetes.io/hostname"
 	begins := func(c *operatortest.Cluster) {
 		operatortest.Eventually(t, "the next cluster begins", func() bool { return image(t, c) == "app:2.0.0" })
 	}
-	for _, c := range []*operatortest.Cluster{w.global, w.canary} {
-		hold(t, c, `"true"`)
-	}
+	// A cordoned node holds its cluster's upgrade, since the new pod cannot start.
+	w.global.Kubectl(t, "cordon", allNodes)
+	w.canary.Kubectl(t, "cordon", allNodes)
 	w.project.Release("2.0.0")
 	begins(w.global)
 	w.await(t, standing("v1.0.0 Progressing", "v1.0.0 Waiting", "v1.0.0 Waiting"), reconciling, v1alpha1.ReasonProgressing)
 	w.run(t, "2.0.0", "1.0.0", "1.0.0")
-	hold(t, w.global, "null")
+	w.global.Kubectl(t, "uncordon", allNodes)
 	begins(w.canary)
 
 	// The operator dies in the middle of the canary's Helm upgrade, and wakes to a newer release.
@@ -163,7 +165,7 @@ func (w *world) testRollout(t *testing.T) {
 	w.run(t, "2.0.0", "2.0.0", "1.0.0")
 	w.project.Release("3.0.0", crashingIfFragile())
 	w.operator.Start()
-	hold(t, w.canary, "null")
+	w.canary.Kubectl(t, "uncordon", allNodes)
 	waiting := standing("v2.0.0 Ready", "v2.0.0 Ready", "v1.0.0 Waiting")
 	w.await(t, waiting, reconciling, v1alpha1.ReasonWaitingForApproval)
 	w.run(t, "2.0.0", "2.0.0", "1.0.0")
@@ -183,7 +185,7 @@ func (w *world) testRollout(t *testing.T) {
 func crashingIfFragile() operatortest.Package {
 	const file = "templates/deployment.yaml"
 	p := operatortest.NewPackage("core")
-	return p.With(file, strings.Replace(p.Files[file], "{{ .Values.image }}", "{{ if .Values.fragile }}crash-{{ end }}{{ .Values.image }}", 1))
+	return p.With(file, strings.Replace(p.Files[file], "name: main,", "name: main, {{ if .Values.fragile }}command: [/missing],{{ end }}", 1))
 }
 
 func (w *world) testHalt(t *testing.T) {
@@ -286,7 +288,6 @@ func (w *world) testRemoval(t *testing.T) {
 	}
 	w.global.Kubectl(t, "label", "secret", "eu", "--namespace", operatortest.Namespace, "tier-")
 	remain(2)
-	w.global.CollectGarbage(t)
 	must(t, w.global.Objects.Delete(t.Context(), &v1alpha1.Fleet{ObjectMeta: metav1.ObjectMeta{Name: "tern"}}))
 	remain(0)
 	w.run(t, "4.0.0", "4.0.0", "4.0.0")

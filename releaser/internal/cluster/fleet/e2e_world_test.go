@@ -21,12 +21,11 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/internal/cluster/operator/operatortest"
-	"github.com/slipway/slipway/tools/testbed"
 )
 
 func TestMain(m *testing.M) { operatortest.Main(m) }
 
-// A world is three API servers with simulated workloads. The operator and the Fleet are on global.
+// A world is three kind clusters. The operator and the Fleet are on global.
 type world struct {
 	global, canary, zone *operatortest.Cluster
 	// toZone is the operator's only way to zone.
@@ -117,13 +116,6 @@ func (w *world) run(t *testing.T, global, canary, zone string) {
 	if got != want {
 		t.Fatalf("the clusters run %swant %s", got, want)
 	}
-}
-
-// hold sets the annotation that keeps a cluster's Deployment from rolling out to a JSON value.
-func hold(t *testing.T, c *operatortest.Cluster, value string) {
-	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %s}}}`, testbed.HoldAnnotation, value)
-	_, err := c.Client.AppsV1().Deployments("tern").Patch(t.Context(), "core", types.MergePatchType, patch, metav1.PatchOptions{})
-	must(t, err)
 }
 
 // wentInOrder checks that each cluster has ended its last operation towards tag before the next began its own.

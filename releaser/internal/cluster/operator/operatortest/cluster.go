@@ -26,7 +26,7 @@ import (
 // Namespace is the operator's, and so where the Secrets that specs name belong.
 const Namespace = "slipway"
 
-// A Cluster is an API server whose workloads are simulated.
+// A Cluster is an API server, alone or kind's.
 type Cluster struct {
 	*testbed.ControlPlane
 	// Objects is an administrator's client, which knows Slipway's kinds.
@@ -35,12 +35,20 @@ type Cluster struct {
 	granted sync.Once
 }
 
-// StartMember starts a cluster with nothing of Slipway's in it, for an operator elsewhere to manage.
-func StartMember(t testing.TB) *Cluster {
+// StartKind starts a kind cluster with nothing of Slipway's in it, on which a [Package] runs at these versions.
+func StartKind(t testing.TB, versions ...string) *Cluster {
+	t.Helper()
+	kind := testbed.StartCluster(t)
+	for _, v := range versions {
+		kind.AddIdleImage(t, "docker.io/library/app:"+v)
+	}
+	return connect(t, kind.ControlPlane(t))
+}
+
+func connect(t testing.TB, plane *testbed.ControlPlane) *Cluster {
 	t.Helper()
 	log.SetLogger(logr.Discard())
-	c := &Cluster{ControlPlane: testbed.StartControlPlane(t)}
-	c.SimulateWorkloads(t)
+	c := &Cluster{ControlPlane: plane}
 	scheme, config := runtime.NewScheme(), rest.CopyConfig(c.Config)
 	check(t, errors.Join(clientgo.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
 	config.QPS = -1
@@ -50,10 +58,18 @@ func StartMember(t testing.TB) *Cluster {
 	return c
 }
 
-// StartCluster starts one with the operator's namespace and the CRDs of the chart slipway-crds.
+// StartCluster starts an API server that simulates its workloads, and prepares it for an operator.
 func StartCluster(t testing.TB) *Cluster {
 	t.Helper()
-	c := StartMember(t)
+	c := connect(t, testbed.StartControlPlane(t))
+	c.SimulateWorkloads(t)
+	c.Prepare(t)
+	return c
+}
+
+// Prepare adds the operator's namespace and the CRDs of the chart slipway-crds.
+func (c *Cluster) Prepare(t testing.TB) {
+	t.Helper()
 	c.Kubectl(t, "create", "namespace", Namespace)
 	c.Kubectl(t, "create", "--validate=false", "--filename="+filepath.Join(chart(t, "slipway-crds"), "crds"))
 	Eventually(t, "the CRDs are served", func() bool {
@@ -62,7 +78,6 @@ func StartCluster(t testing.TB) *Cluster {
 			c.Objects.List(t.Context(), &v1alpha1.VersionCheckList{}), c.Objects.List(t.Context(), &v1alpha1.InjectorConfigList{}),
 		) == nil
 	})
-	return c
 }
 
 // Kubectl runs it as an administrator, and returns its output.
