@@ -10,6 +10,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,7 +46,7 @@ func (f *Failure) Error() string {
 // A Checker waits for objects.
 type Checker struct {
 	Client kubernetes.Interface
-	// Interval is the pause between two looks. The default is a second.
+	// Interval is the pause between two looks, after the first few. The default is a second.
 	Interval time.Duration
 	// Notify, if set, hears what is being waited for, each time that changes.
 	Notify func(string)
@@ -69,7 +70,7 @@ type lookFunc func(context.Context, Object) (state, error)
 func (c Checker) wait(ctx context.Context, objects []Object, look lookFunc) error {
 	var past history
 	var last verdict
-	for {
+	for looks := 0; ; looks++ {
 		// A failed read says nothing about health; the next look may succeed.
 		states, readErr := lookAtAll(ctx, objects, look)
 		if readErr == nil {
@@ -87,18 +88,11 @@ func (c Checker) wait(ctx context.Context, objects []Object, look lookFunc) erro
 			readErr = nil // cut short by the deadline
 		}
 		select {
-		case <-time.After(c.interval()):
+		case <-time.After(past.pause(looks, cmp.Or(c.Interval, time.Second))):
 		case <-ctx.Done():
 			return c.giveUp(ctx, last, readErr)
 		}
 	}
-}
-
-func (c Checker) interval() time.Duration {
-	if c.Interval == 0 {
-		return time.Second
-	}
-	return c.Interval
 }
 
 func lookAtAll(ctx context.Context, objects []Object, look lookFunc) ([]state, error) {

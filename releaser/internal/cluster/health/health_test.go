@@ -171,6 +171,24 @@ func TestReady(t *testing.T) {
 	}
 }
 
+func TestOnlyLooksThatAreNotCountedComeEarly(t *testing.T) {
+	for _, test := range []struct {
+		past  history
+		looks int
+		want  time.Duration
+	}{
+		{history{}, 0, time.Second / 32},
+		{history{}, 4, time.Second / 2},
+		{history{}, 100, time.Second},
+		{history{steady: 1}, 0, time.Second},
+		{history{failedPulls: map[string]int{"tern/p/c": 1}}, 0, time.Second},
+	} {
+		if got := test.past.pause(test.looks, time.Second); got != test.want {
+			t.Errorf("%+v after %d looks: got %s, want %s", test.past, test.looks, got, test.want)
+		}
+	}
+}
+
 // An expiring context reaches its deadline when it is cancelled.
 type expiring struct{ context.Context }
 

@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -45,6 +46,16 @@ type history struct {
 	// By container: looks that found a pull failing, and its restarts when another pod was last starting.
 	failedPulls map[string]int
 	excused     map[string]int32
+}
+
+// pause is short after the first looks, since much is ready at once. It is never
+// short while looks are being counted, because those counts stand for time.
+func (h *history) pause(earlierLooks int, interval time.Duration) time.Duration {
+	const quickLooks = 5
+	if h.steady > 0 || len(h.failedPulls) > 0 {
+		return interval
+	}
+	return interval >> max(quickLooks-earlierLooks, 0)
 }
 
 func (h *history) judge(states []state) verdict {
