@@ -2,7 +2,6 @@ package testbed
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -19,10 +18,7 @@ type Prometheus struct {
 // StartPrometheus starts one that scrapes the HOST:PORT target. It answers a moment later.
 func StartPrometheus(t testing.TB, target string, interval time.Duration) *Prometheus {
 	t.Helper()
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	host, dir := free.Addr().String(), t.TempDir()
-	must(t, free.Close())
+	host, dir := fmt.Sprint("127.0.0.1:", unusedPort(t)), t.TempDir()
 	config := filepath.Join(dir, "config.yaml")
 	must(t, os.WriteFile(config, fmt.Appendf(nil, "scrape_configs: [{job_name: testbed, scrape_interval: %s, static_configs: [{targets: [%q]}]}]", interval, target), 0o600))
 

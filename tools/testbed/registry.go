@@ -56,10 +56,7 @@ http: {addr: %q, secret: testbed}
 
 func (r *Registry) serve(t testing.TB, auth string) {
 	t.Helper()
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	r.Host = free.Addr().String()
-	must(t, free.Close())
+	r.Host = fmt.Sprint("127.0.0.1:", unusedPort(t))
 
 	dir := t.TempDir()
 	config := filepath.Join(dir, "config.yml")
