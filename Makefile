@@ -26,9 +26,10 @@ test:
 race:
 	CGO_ENABLED=1 go test -race $(CONCURRENT)
 
+# A cache shared with other checkouts holds their paths, and once they are gone it cannot see their nolint comments.
 lint:
 	go mod tidy -diff
-	golangci-lint run
+	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/.lint-cache' golangci-lint run
 
 # Only the tests in files with the e2e tag; `make test` has the others.
 E2E_FILES = $(shell grep -rl --include '*_test.go' '^//go:build e2e' ./releaser ./tools)
