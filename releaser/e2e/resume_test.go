@@ -95,9 +95,11 @@ func TestReleaseToGitea(t *testing.T) {
 	p.env = append(p.env, "GITHUB_SERVER_URL="+gitea.URL, "GITHUB_API_URL="+gitea.APIURL, "GITHUB_TOKEN="+gitea.Token)
 
 	p.tag(sample.Tag)
+	gitea.Settle(t)
 	p.slipway(append(untested(sample.Tag), "--until", "seal")...)
 	p.releaseUntested(sample.Tag)
 	p.tag("v1.0.1")
+	gitea.Settle(t)
 	result := p.releaseUntested("v1.0.1")
 	p.acceptRegistry(result.Record)
 

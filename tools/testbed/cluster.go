@@ -76,7 +76,7 @@ func (c *Cluster) ControlPlane(t testing.TB) *ControlPlane {
 	file.AuthInfos[file.Contexts[file.CurrentContext].AuthInfo] = &clientcmdapi.AuthInfo{Token: kubectl("create", "token", "admin", "--duration=24h")}
 	plane := &ControlPlane{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	must(t, clientcmd.WriteToFile(*file, plane.Kubeconfig))
-	must(t, plane.connect(t))
+	Eventually(t, func() error { return plane.connect(t) }) // the binding takes effect a moment later
 	return plane
 }
 

@@ -7,12 +7,10 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -38,7 +36,7 @@ func StartControlPlane(t testing.TB) *ControlPlane {
 	must(t, os.WriteFile(in("tokens.csv"), []byte(token+",admin,admin,system:masters\n"), 0o600))
 	writeSigningKey(t, in("accounts.key"))
 
-	etcd, peers, port := fmt.Sprint("http://127.0.0.1:", unusedPort(t)), fmt.Sprint("http://127.0.0.1:", unusedPort(t)), unusedPort(t)
+	etcd, peers, port := "http://"+Address(t), "http://"+Address(t), Port(t)
 	daemon(t, in("etcd.log"), cached(t, "etcd-*"), "--data-dir="+in("etcd"), "--unsafe-no-fsync",
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd, "--listen-peer-urls="+peers)
 	daemon(t, in("apiserver.log"), cached(t, "kubernetes-*/bin/kube-apiserver"), "--etcd-servers="+etcd, "--cert-dir="+dir,
@@ -55,16 +53,14 @@ func StartControlPlane(t testing.TB) *ControlPlane {
 		Clusters:       map[string]*clientcmdapi.Cluster{"testbed": {Server: fmt.Sprint("https://127.0.0.1:", port), CertificateAuthority: in("apiserver.crt")}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"admin": {Token: token}},
 	}, c.Kubeconfig))
-	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(200 * time.Millisecond) {
-		err := c.connect(t)
-		if err == nil {
-			return c
-		}
-		if time.Now().After(deadline) {
+	Eventually(t, func() error {
+		if err := c.connect(t); err != nil {
 			log, _ := os.ReadFile(in("apiserver.log"))
-			t.Fatalf("the API server did not start: %v\n%s", err, log[max(0, len(log)-4000):])
+			return fmt.Errorf("the API server did not start: %w\n%s", err, log[max(0, len(log)-4000):])
 		}
-	}
+		return nil
+	})
+	return c
 }
 
 func (c *ControlPlane) connect(t testing.TB) (err error) {
@@ -107,14 +103,6 @@ func daemon(t testing.TB, logFile, program string, args ...string) {
 	cmd.Stdout, cmd.Stderr = log, log
 	must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test's context has killed it
-}
-
-func unusedPort(t testing.TB) int {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }
 
 func writeSigningKey(t testing.TB, file string) {

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -77,7 +76,7 @@ func StartGitea(t testing.TB) *Gitea {
 	}
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	g := &Gitea{User: "releaser", dir: dir}
-	if err := g.install(); err != nil {
+	if err := g.install(Port(t)); err != nil {
 		t.Fatalf("installing Gitea: %v", err)
 	}
 	if err := g.addUser(t.Context()); err != nil {
@@ -87,21 +86,16 @@ func StartGitea(t testing.TB) *Gitea {
 	return g
 }
 
-func (g *Gitea) install() error {
+func (g *Gitea) install(port int) error {
 	if os.Geteuid() == 0 {
 		// Gitea does not run as root.
 		const nobody = 65534
 		g.account = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	defer free.Close()
-	g.URL = "http://" + free.Addr().String()
+	g.URL = fmt.Sprint("http://127.0.0.1:", port)
 	g.APIURL = g.URL + "/api/v1"
 	config := filepath.Join(g.dir, "app.ini")
-	err = errors.Join(g.copyProgram(), os.WriteFile(config, fmt.Appendf(nil, giteaConfig, free.Addr().(*net.TCPAddr).Port, g.URL), 0o600))
+	err := errors.Join(g.copyProgram(), os.WriteFile(config, fmt.Appendf(nil, giteaConfig, port, g.URL), 0o600))
 	if err != nil || g.account == nil {
 		return err
 	}
@@ -194,6 +188,12 @@ func (g *Gitea) CreateRepo(t testing.TB, repo string, private bool) string {
 		Private bool   `json:"private"`
 	}{name, private})
 	return g.URL + "/" + repo + ".git"
+}
+
+// Settle waits for the work that follows a push. Until then Gitea may take a repository for empty, and not know its tags.
+func (g *Gitea) Settle(t testing.TB) {
+	t.Helper()
+	Output(t, g.command(t.Context(), "manager", "flush-queues", "--timeout="+Patience.String()))
 }
 
 // Call sends body as JSON to a path of the API, and fails the test unless that succeeds.

@@ -18,7 +18,7 @@ type Prometheus struct {
 // StartPrometheus starts one that scrapes the HOST:PORT target. It answers a moment later.
 func StartPrometheus(t testing.TB, target string, interval time.Duration) *Prometheus {
 	t.Helper()
-	host, dir := fmt.Sprint("127.0.0.1:", unusedPort(t)), t.TempDir()
+	host, dir := Address(t), t.TempDir()
 	config := filepath.Join(dir, "config.yaml")
 	must(t, os.WriteFile(config, fmt.Appendf(nil, "scrape_configs: [{job_name: testbed, scrape_interval: %s, static_configs: [{targets: [%q]}]}]", interval, target), 0o600))
 

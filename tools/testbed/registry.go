@@ -56,7 +56,7 @@ http: {addr: %q, secret: testbed}
 
 func (r *Registry) serve(t testing.TB, auth string) {
 	t.Helper()
-	r.Host = fmt.Sprint("127.0.0.1:", unusedPort(t))
+	r.Host = Address(t)
 
 	dir := t.TempDir()
 	config := filepath.Join(dir, "config.yml")

@@ -37,6 +37,7 @@ func start(t *testing.T, settings sandbox.Settings) *world {
 func startAnother(t *testing.T, settings sandbox.Settings) *world {
 	t.Helper()
 	env := []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0",
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=maintenance.auto", "GIT_CONFIG_VALUE_0=false",
 		"GIT_AUTHOR_NAME=t", "GIT_AUTHOR_EMAIL=t@example.invalid", "GIT_COMMITTER_NAME=t", "GIT_COMMITTER_EMAIL=t@example.invalid"}
 	s, err := sandbox.Start(sandbox.Options{Dir: t.TempDir(), Env: env, Settings: settings})
 	must(t, err)

@@ -132,11 +132,12 @@ func (s *shop) inject(image string) { s.injected.Store(s.namespace, image) }
 
 func (s *shop) eventually(what string, holds func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !holds(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("never: %s\npods: %s", what, s.pods())
+	testbed.Eventually(s.t, func() error {
+		if holds() {
+			return nil
 		}
-	}
+		return fmt.Errorf("never: %s\npods: %s", what, s.pods())
+	})
 }
 
 func template(name string) (metav1.ObjectMeta, *metav1.LabelSelector, corev1.PodTemplateSpec) {

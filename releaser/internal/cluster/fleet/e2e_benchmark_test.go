@@ -19,6 +19,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/internal/cluster/operator/operatortest"
+	"github.com/slipway/slipway/tools/testbed"
 )
 
 // BenchmarkInstallations has one operator install a product n times, and then upgrade all.
@@ -59,7 +60,7 @@ func installAndUpgrade(b *testing.B, n int) {
 
 	project.Release("2.0.0")
 	for asked, released := project.FeedRequests.Load(), time.Now(); project.FeedRequests.Load() == asked; time.Sleep(100 * time.Millisecond) {
-		if time.Since(released) > interval+operatortest.Patience {
+		if time.Since(released) > interval+testbed.Patience {
 			b.Fatal("the feed is not read again")
 		}
 	}
@@ -108,7 +109,7 @@ func awaitOperations(b *testing.B, operator *operatortest.Operator, action v1alp
 	series := fmt.Sprintf(`slipway_operations_total{action=%q,product="tern",result="Succeeded"}`, action)
 	for done := 0.0; done < float64(n); {
 		before := done
-		operatortest.Eventually(b, fmt.Sprint(series, " is above ", before), func() bool {
+		testbed.Until(b, fmt.Sprint(series, " is above ", before), func() bool {
 			time.Sleep(time.Duration(n) * 5 * time.Millisecond) // a scrape is work for the operator too
 			done = metric(operator, series)
 			return done > before

@@ -148,7 +148,7 @@ func (w *world) testInstall(t *testing.T) {
 func (w *world) testRollout(t *testing.T) {
 	const allNodes = "--selector=kubernetes.io/hostname"
 	begins := func(c *operatortest.Cluster) {
-		operatortest.Eventually(t, "the next cluster begins", func() bool { return image(t, c) == "app:2.0.0" })
+		testbed.Until(t, "the next cluster begins", func() bool { return image(t, c) == "app:2.0.0" })
 	}
 	// A cordoned node holds its cluster's upgrade, since the new pod cannot start.
 	w.global.Kubectl(t, "cordon", allNodes)
@@ -178,7 +178,7 @@ func (w *world) testRollout(t *testing.T) {
 	contains(t, w.operator.Metrics(), `slipway_fleet_clusters{name="tern",state="Waiting",tag="v1.0.0",wave="zones"} 1`)
 
 	w.set(t, "waves/2/approved", `"v2.0.0"`)
-	operatortest.Eventually(t, "the zone has arrived", func() bool { return w.installation(t, "us").Status.Tag == "v2.0.0" })
+	testbed.Until(t, "the zone has arrived", func() bool { return w.installation(t, "us").Status.Tag == "v2.0.0" })
 	w.wentInOrder(t, "v2.0.0", "hq", "eu", "us")
 }
 
@@ -190,13 +190,13 @@ func crashingIfFragile() operatortest.Package {
 
 func (w *world) testHalt(t *testing.T) {
 	w.set(t, "waves/2/approved", `"v3.0.0"`)
-	operatortest.Eventually(t, "the canary has rolled back", func() bool {
+	testbed.Until(t, "the canary has rolled back", func() bool {
 		return slices.ContainsFunc(w.installation(t, "eu").Status.History, func(o v1alpha1.Outcome) bool { return o.To == "v3.0.0" && o.Result == v1alpha1.ResultRolledBack })
 	})
 	w.await(t, standing("v3.0.0 Ahead", "v2.0.0 Failed", "v2.0.0 Ready"), stalled, v1alpha1.ReasonFailed)
 	w.run(t, "3.0.0", "2.0.0", "2.0.0")
 	contains(t, w.status(t, w.global.Kubeconfig), "The rollout of v3.0.0 is halted, because cluster eu has failed", "set the annotation slipway.dev/retry")
-	operatortest.Eventually(t, "an event tells of it", func() bool {
+	testbed.Until(t, "an event tells of it", func() bool {
 		return strings.Contains(w.global.Kubectl(t, "get", "events", "--field-selector=reason=RolloutHalted"), "cluster eu has failed")
 	})
 
@@ -257,7 +257,7 @@ func (w *world) testStatusWithFewRights(t *testing.T) {
 	as := func(user, resources string) string {
 		w.global.Kubectl(t, "create", "clusterrole", user, "--verb=get,list", "--resource="+resources)
 		w.global.Kubectl(t, "create", "clusterrolebinding", user, "--clusterrole="+user, "--user="+user)
-		operatortest.Eventually(t, user+" has the role", func() bool {
+		testbed.Until(t, user+" has the role", func() bool {
 			return w.global.Command(t, "kubectl", "auth", "can-i", "list", strings.Split(resources, ",")[0], "--as="+user).Run() == nil
 		})
 		file := filepath.Join(t.TempDir(), "kubeconfig")
@@ -280,7 +280,7 @@ func (w *world) testStatusWithFewRights(t *testing.T) {
 func (w *world) testRemoval(t *testing.T) {
 	remain := func(want int) {
 		t.Helper()
-		operatortest.Eventually(t, fmt.Sprint(want, " Installations remain"), func() bool {
+		testbed.Until(t, fmt.Sprint(want, " Installations remain"), func() bool {
 			var list v1alpha1.InstallationList
 			must(t, w.global.Objects.List(t.Context(), &list))
 			return len(list.Items) == want

@@ -21,6 +21,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/internal/cluster/operator/operatortest"
+	"github.com/slipway/slipway/tools/testbed"
 )
 
 func TestMain(m *testing.M) { operatortest.Main(m) }
@@ -91,7 +92,7 @@ func (w *world) set(t *testing.T, path, value string) {
 func (w *world) await(t *testing.T, overview, kind, reason string) (status v1alpha1.FleetStatus) {
 	t.Helper()
 	var last string
-	operatortest.Eventually(t, fmt.Sprintf("the Fleet reads %q, with %s for the reason %s", overview, kind, reason), func() bool {
+	testbed.Until(t, fmt.Sprintf("the Fleet reads %q, with %s for the reason %s", overview, kind, reason), func() bool {
 		fleet := w.fleet(t)
 		if status = fleet.Status; status.Overview+status.Summary != last {
 			last = status.Overview + status.Summary

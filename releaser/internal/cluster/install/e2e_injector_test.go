@@ -37,7 +37,7 @@ func tracing(config string, needs ...string) testPackage {
 
 // injectedAddOn has the real injector, from its real chart, as a package of the product.
 func injectedAddOn(t *testing.T, s *site) {
-	address := injecttest.Address(t)
+	address := testbed.Address(t)
 	crds := chartAt(t, "crds", charts+"slipway-crds")
 	injector := chartAt(t, "injector", injecttest.Chart(t, charts+"slipway-injector", address), "crds")
 	release := func(v string, p testPackage) { s.release(v, pkg("core"), crds, injector, p) }

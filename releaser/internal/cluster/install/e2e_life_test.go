@@ -412,6 +412,9 @@ func namespacedUser(t *testing.T, s *site) {
 	s.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: PRODUCT}}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: ada}, subjects: [{kind: User, name: ada}], roleRef: {kind: ClusterRole, name: cluster-admin}}`)
+	s.eventually("the binding take effect", func() bool {
+		return s.plane.Command(t, "kubectl", "auth", "can-i", "create", "secrets", "--namespace="+s.name, "--as=ada").Run() == nil
+	})
 	p := s.engine()
 	p.Config.Impersonate = rest.ImpersonationConfig{UserName: "ada"}
 	_, err := p.Install(t.Context(), InstallOptions{})

@@ -194,11 +194,7 @@ func (s *site) apply(text string) {
 
 func (s *site) eventually(what string, done func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(4 * time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("never saw %s", what)
-		}
-	}
+	testbed.Until(s.t, "it saw "+what, done)
 }
 
 const held = "annotations: {" + testbed.HoldAnnotation + ": 'true'}"

@@ -140,7 +140,7 @@ func (s *site) remove() {
 
 func (s *site) eventually(what string, holds func() bool) {
 	s.t.Helper()
-	operatortest.Eventually(s.t, what, holds)
+	testbed.Until(s.t, what, holds)
 }
 
 // shows reports whether the status is of the current spec, and has each fact: tag=, available= or

@@ -3,6 +3,7 @@
 package validate
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -19,17 +20,6 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/tools/testbed"
 )
-
-func eventually(t *testing.T, holds func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(100 * time.Millisecond) {
-		if err := holds(); err == nil {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
-}
 
 // example returns the YAML block of the manual that begins with the key.
 func example(key string) string {
@@ -62,7 +52,7 @@ func TestWithPrometheus(t *testing.T) {
 	}
 	expect := func(w *watch, want string) {
 		t.Helper()
-		eventually(t, func() error {
+		testbed.Eventually(t, func() error {
 			if got := new(*w).once(t.Context()); !strings.Contains(got, want) {
 				return fmt.Errorf("got %q, want %q", got, want)
 			}
@@ -74,7 +64,8 @@ func TestWithPrometheus(t *testing.T) {
 	for _, q := range manual {
 		expect(watchFor(v1alpha1.Query{Name: q.Name, Query: q.Query, Min: new(0.0)}), "passed")
 		watches[q.Name] = watchFor(q)
-		must(0, watches[q.Name].baseline(t.Context()))
+		// A scrape that times out on a busy machine takes its series away until the next.
+		testbed.Eventually(t, func() error { return watches[q.Name].baseline(t.Context()) })
 		expect(watches[q.Name], "passed")
 	}
 	for _, c := range []struct {
@@ -96,11 +87,20 @@ func TestWithPrometheus(t *testing.T) {
 		expect(w, c.want)
 	}
 
-	late := watchFor()
-	must(0, late.baseline(t.Context()))
-	for seen := scrapes.Load(); scrapes.Load() < seen+2; { // a scrape carries the time at which it began
-		time.Sleep(50 * time.Millisecond)
-	}
+	// The baseline of late has only a time, which must be one at which the series was there.
+	var late *watch
+	testbed.Eventually(t, func() error {
+		late = watchFor()
+		must(0, late.baseline(t.Context()))
+		seen := scrapes.Load() // a scrape carries the time at which it began
+		testbed.Until(t, "two more scrapes have begun", func() bool { return scrapes.Load() >= seen+2 })
+		trial := *late
+		trial.Spec.Queries = watches["sidecar-memory"].Spec.Queries
+		if got := trial.once(t.Context()); got != "passed" {
+			return errors.New(got)
+		}
+		return nil
+	})
 	upgraded.Store(true)
 	expect(watches["errors"], "above the maximum of 0.01")
 	expect(watches["latency"], "passed")
@@ -147,7 +147,7 @@ func testSchema(t *testing.T, cluster *testbed.ControlPlane) {
 		return cluster.Client.Discovery().RESTClient().Post().AbsPath("/apis/slipway.dev/v1alpha1/installations").
 			Param("dryRun", "All").Param("fieldValidation", "Strict").SetHeader("Content-Type", "application/yaml").Body([]byte(body)).Do(t.Context()).Error()
 	}
-	eventually(t, func() error { return create(example("dataPlane") + example("validation")) })
+	testbed.Eventually(t, func() error { return create(example("dataPlane") + example("validation")) })
 	const server, service = "prometheus: {url: 'http://p.test'}, ", "service: {namespace: a, name: b, port: 80}"
 	for spec, want := range map[string]string{
 		server + "queries: [{name: q, query: up, min: 0.5, max: 1}]":          "<nil>",

@@ -4,7 +4,6 @@ package versioncheck_test
 
 import (
 	"bytes"
-	"context"
 	"crypto"
 	"fmt"
 	"os"
@@ -13,12 +12,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/slipway/slipway/releaser/internal/cluster/operator/operatortest"
 	"github.com/slipway/slipway/releaser/internal/envelope"
@@ -132,13 +129,12 @@ func tempFile(t testing.TB, name, content string) string {
 // eventually polls until look reports true. Its text explains a failure.
 func eventually(t testing.TB, look func() (bool, string)) {
 	t.Helper()
-	var last string
-	if wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, 4*time.Minute, true, func(context.Context) (done bool, _ error) {
-		done, last = look()
-		return done, nil
-	}) != nil {
-		t.Fatalf("still waiting: %s", last)
-	}
+	testbed.Eventually(t, func() error {
+		if done, text := look(); !done {
+			return fmt.Errorf("still waiting: %s", text)
+		}
+		return nil
+	})
 }
 
 // A screen collects what a running program prints.
@@ -175,7 +171,10 @@ func TestVersionCheck(t *testing.T) {
 	t.Run("errors", w.testErrors)
 
 	w.kubectl(t, "apply", "--server-side", "--filename=../../../../charts/slipway-crds/crds")
-	w.kubectl(t, "wait", "--for=condition=Established", "--timeout=2m", "crd", "--all")
+	// kubectl wait fails on a CRD that has no conditions yet, and discovery lags behind them.
+	testbed.Until(t, "the CRDs are served", func() bool {
+		return w.command(t, "kubectl", "get", "installations,fleets,versionchecks,injectorconfigs").Run() == nil
+	})
 	t.Run("products", w.testProducts)
 	w.kubectl(t, "create", "namespace", operatortest.Namespace)
 	w.cluster.Grant(t, "--set=controllers={versioncheck}")

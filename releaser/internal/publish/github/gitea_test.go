@@ -17,6 +17,7 @@ func TestGitea(t *testing.T) {
 	gitea := testbed.StartGitea(t)
 	remote := strings.Replace(gitea.CreateRepo(t, repo, true), "://", "://x-access-token:"+gitea.Token+"@", 1)
 	tip := seed(t, remote, "bump/one", "bump/two")
+	gitea.Settle(t)
 	pull := func(number int) string { return fmt.Sprintf("/repos/%s/pulls/%d", repo, number) }
 	server{
 		client: ok(github.New(gitea.APIURL, gitea.Token, nil))(t),

@@ -75,7 +75,7 @@ func newKey() crypto.Signer { return must(ecdsa.GenerateKey(elliptic.P256(), ran
 
 // goSettings lets the builds of all tests share the cache of the go command that runs them.
 var goSettings = sync.OnceValue(func() []string {
-	return []string{"GOCACHE=" + strings.TrimSpace(string(must(exec.Command("go", "env", "GOCACHE").Output()))), "GOPROXY=off", "GOTOOLCHAIN=local", "GOTELEMETRY=off"}
+	return []string{"GOCACHE=" + strings.TrimSpace(string(must(exec.Command("go", "env", "GOCACHE").Output()))), "GOPROXY=off", "GOTOOLCHAIN=local"}
 })
 
 // A project is a maintainer's clone and keys. Several labs can start from one.

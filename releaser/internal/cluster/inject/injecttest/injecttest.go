@@ -2,9 +2,6 @@
 package injecttest
 
 import (
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -27,20 +24,6 @@ func Chart(t testing.TB, dir, address string) string {
 	must(t, err)
 	must(t, os.WriteFile(file, service.ReplaceAll(text, []byte("url: https://"+strings.Replace(address, "127.0.0.1", Host, 1)+"$1")), 0o600))
 	return copied
-}
-
-// Address returns one on loopback that is free now. Its port is below those that
-// the kernel hands out, so that no other server of the test gets it meanwhile.
-func Address(t testing.TB) string {
-	t.Helper()
-	for tries := 1; ; tries++ {
-		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 20000+rand.IntN(10000)))
-		if err == nil || tries == 10 {
-			must(t, err)
-			must(t, listener.Close())
-			return listener.Addr().String()
-		}
-	}
 }
 
 func must(t testing.TB, err error) {

@@ -72,7 +72,7 @@ func TestInjector(t *testing.T) {
 
 func newRig(t *testing.T) *rig {
 	dir := t.TempDir()
-	r := &rig{ControlPlane: testbed.StartControlPlane(t), address: injecttest.Address(t),
+	r := &rig{ControlPlane: testbed.StartControlPlane(t), address: testbed.Address(t),
 		program: filepath.Join(dir, inject.Name), kubeconfig: filepath.Join(dir, "kubeconfig"), log: filepath.Join(dir, "log")}
 	r.SimulateWorkloads(t)
 	testbed.Run(t, "go", "build", "-ldflags=-s -w", "-o", r.program, root+"releaser/cmd/slipway-injector")
@@ -95,7 +95,7 @@ func newRig(t *testing.T) *rig {
 
 // start runs a replica, with a pod that stands for it, until it is ready.
 func (r *rig) start(t *testing.T, name, address string) (stop func()) {
-	eventually(t, func() error {
+	testbed.Eventually(t, func() error {
 		_, err := r.try(t, `{apiVersion: v1, kind: Pod, metadata: {name: `+name+`, namespace: slipway, labels: {app.kubernetes.io/name: slipway-injector}},
   spec: {serviceAccountName: slipway-injector, containers: [{name: a, image: a}]}}`)
 		return err
@@ -103,12 +103,12 @@ func (r *rig) start(t *testing.T, name, address string) (stop func()) {
 	log, err := os.OpenFile(r.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	check(t, err)
 	defer log.Close()
-	health := injecttest.Address(t)
+	health := testbed.Address(t)
 	cmd := testbed.Command(t, r.program, "--kubeconfig="+r.kubeconfig, "--host="+injecttest.Host,
 		"--webhook-address="+address, "--health-address="+health, "--metrics-address=0")
 	cmd.Env, cmd.Stderr = []string{"POD_NAMESPACE=slipway", "POD_NAME=" + name, "TMPDIR=" + t.TempDir()}, log
 	check(t, cmd.Start())
-	eventually(t, func() error {
+	testbed.Eventually(t, func() error {
 		response, err := http.Get("http://" + health + "/readyz")
 		if err != nil {
 			return err
@@ -165,7 +165,7 @@ func (r *rig) failures(t *testing.T) {
 	check(t, err)
 	check(t, want(output, "Warning: left out InjectorConfig tern-tracing: {{ .Pod.metadata.labels.app }} has no value. "+
 		"Give it one with default, or test it with if.\ntern-proxy app r/proxy@sha256:2"))
-	eventually(t, func() error {
+	testbed.Eventually(t, func() error {
 		return want(r.kubectl(t, "get", "events", "--namespace=shop", "--output=jsonpath={range .items[*]}{.involvedObject.uid}:{.reason} {end}"),
 			"refused:PodRefused skipped:PatchSkipped")
 	})
@@ -200,12 +200,12 @@ func (r *rig) injectOffline(t *testing.T, pod string) string {
 
 func (r *rig) replicas(t *testing.T) {
 	wantStatus := func(text string) {
-		eventually(t, func() error {
+		testbed.Eventually(t, func() error {
 			return want(r.kubectl(t, "get", "injectorconfig", "tern-tracing",
 				"--output=jsonpath={.status.conditions[0].status}{range .status.replicas[*]} {.name}={.observedGeneration}{end}"), text)
 		})
 	}
-	stop := r.start(t, "second", injecttest.Address(t))
+	stop := r.start(t, "second", testbed.Address(t))
 	wantStatus("True first=1 second=1")
 	stop()
 	r.kubectl(t, "delete", "pod", "second", "--namespace=slipway")
@@ -255,7 +255,7 @@ func (r *rig) renewal(t *testing.T) {
 	check(t, err)
 	roots := x509.NewCertPool()
 	roots.AddCert(ca.Leaf)
-	eventually(t, func() error {
+	testbed.Eventually(t, func() error {
 		connection, err := tls.Dial("tcp", r.address, &tls.Config{RootCAs: roots, ServerName: injecttest.Host})
 		if err != nil {
 			return err
@@ -277,7 +277,7 @@ func (r *rig) certificate(t *testing.T) {
 	}
 	old := string(bundle())
 	r.kubectl(t, "patch", "secret", inject.Name, "--namespace=slipway", "--type=merge", `--patch={"data": null}`)
-	eventually(t, func() error {
+	testbed.Eventually(t, func() error {
 		roots, now := x509.NewCertPool(), bundle()
 		if string(now) == old || !roots.AppendCertsFromPEM(now) {
 			return fmt.Errorf("the caBundle is still %q", now)
@@ -325,7 +325,7 @@ func (r *rig) create(t *testing.T, object string) {
 
 func (r *rig) wantPod(t *testing.T, pod, text string) {
 	t.Helper()
-	eventually(t, func() error {
+	testbed.Eventually(t, func() error {
 		output, _ := r.try(t, pod, "--dry-run=server", summary)
 		if strings.Contains(output, "PodSecurity") {
 			_, output, _ = strings.Cut(output, "\n")
@@ -336,7 +336,7 @@ func (r *rig) wantPod(t *testing.T, pod, text string) {
 
 func (r *rig) wantRefusal(t *testing.T, object, text string) {
 	t.Helper()
-	eventually(t, func() error {
+	testbed.Eventually(t, func() error {
 		if output, err := r.try(t, object, "--dry-run=server"); err == nil || !strings.Contains(output, text) {
 			return fmt.Errorf("got %q, want a refusal with %q", output, text)
 		}
@@ -349,14 +349,4 @@ func want(got, text string) error {
 		return fmt.Errorf("got %q, want %q", got, text)
 	}
 	return nil
-}
-
-func eventually(t *testing.T, unmet func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(4 * time.Minute); ; time.Sleep(250 * time.Millisecond) {
-		if err := unmet(); err == nil || time.Now().After(deadline) {
-			check(t, err)
-			return
-		}
-	}
 }

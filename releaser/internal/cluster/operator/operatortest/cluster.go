@@ -72,7 +72,7 @@ func (c *Cluster) Prepare(t testing.TB) {
 	t.Helper()
 	c.Kubectl(t, "create", "namespace", Namespace)
 	c.Kubectl(t, "create", "--validate=false", "--filename="+filepath.Join(chart(t, "slipway-crds"), "crds"))
-	Eventually(t, "the CRDs are served", func() bool {
+	testbed.Until(t, "the CRDs are served", func() bool {
 		return errors.Join(
 			c.Objects.List(t.Context(), &v1alpha1.InstallationList{}), c.Objects.List(t.Context(), &v1alpha1.FleetList{}),
 			c.Objects.List(t.Context(), &v1alpha1.VersionCheckList{}), c.Objects.List(t.Context(), &v1alpha1.InjectorConfigList{}),

@@ -9,7 +9,6 @@ package operatortest
 import (
 	"context"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -20,6 +19,7 @@ import (
 	"time"
 
 	"github.com/slipway/slipway/releaser/internal/cluster/operator"
+	"github.com/slipway/slipway/tools/testbed"
 )
 
 // asOperator is set in the environment of a test binary that is to be the operator.
@@ -52,7 +52,7 @@ type Operator struct {
 // leader election unless args ask for it. A Lease outlives it by 15 seconds.
 func (c *Cluster) StartOperator(t testing.TB, args ...string) *Operator {
 	t.Helper()
-	o := &Operator{t: t, logFile: filepath.Join(t.TempDir(), "operator.log"), MetricsAddress: unusedAddress(t), ProbeAddress: unusedAddress(t)}
+	o := &Operator{t: t, logFile: filepath.Join(t.TempDir(), "operator.log"), MetricsAddress: testbed.Address(t), ProbeAddress: testbed.Address(t)}
 	o.Args = append([]string{
 		"--kubeconfig=" + c.operatorKubeconfig(t), "--leader-elect=false", "--lease-duration=15s",
 		"--metrics-address=" + o.MetricsAddress, "--probe-address=" + o.ProbeAddress,
@@ -83,7 +83,7 @@ func (o *Operator) Start() {
 		o.exit = cmd.Wait()
 		close(o.ended)
 	}()
-	Eventually(o.t, "the operator is ready", func() bool {
+	testbed.Until(o.t, "the operator is ready", func() bool {
 		select {
 		case <-o.ended:
 			o.t.Fatalf("the operator has ended: %v", o.exit)
@@ -146,33 +146,6 @@ func get(ctx context.Context, address string) (body string, ok bool) {
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	return string(data), err == nil && response.StatusCode == http.StatusOK
-}
-
-// unusedAddress is not on 127.0.0.1, where any outgoing connection might take the port meanwhile.
-func unusedAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.2:0")
-	check(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
-// Patience is how long [Eventually] waits.
-const Patience = 4 * time.Minute
-
-// Eventually fails the test unless what is asked for comes to hold.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); ; {
-		asked := time.Now()
-		if holds() {
-			return
-		}
-		if asked.After(deadline) {
-			t.Fatalf("it never came to be that %s", what)
-		}
-		// A slow answer means a busy machine, which the operator needs more than the test does.
-		time.Sleep(min(200*time.Millisecond+10*time.Since(asked), 3*time.Second))
-	}
 }
 
 func check(t testing.TB, err error) {

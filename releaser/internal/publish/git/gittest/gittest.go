@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -21,12 +22,12 @@ const Tagger = "Test <test@example.org>"
 // Time returns the date of every commit and tag, which makes their ids repeatable.
 func Time() time.Time { return time.Date(2025, 5, 14, 12, 0, 0, 0, time.UTC) }
 
-// Env returns an environment with an empty home folder and no git configuration
-// but a default branch of main.
+// Env returns an environment with a new home folder and no git configuration
+// but a default branch of main. Neither git nor go leaves a process behind in it.
 func Env(t testing.TB) []string {
 	date := fmt.Sprintf("%d +0000", Time().Unix())
 	return []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0",
+		"PATH=" + os.Getenv("PATH"), "HOME=" + home(t), "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0",
 		"GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.org", "GIT_AUTHOR_DATE=" + date,
 		"GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.org", "GIT_COMMITTER_DATE=" + date,
 		"GIT_CONFIG_COUNT=3",
@@ -34,6 +35,18 @@ func Env(t testing.TB) []string {
 		"GIT_CONFIG_KEY_1=maintenance.auto", "GIT_CONFIG_VALUE_1=false",
 		"GIT_CONFIG_KEY_2=init.templateDir", "GIT_CONFIG_VALUE_2=",
 	}
+}
+
+// home turns Go's telemetry off, which no variable can. Its detached process would write there while the folder is removed.
+func home(t testing.TB) string {
+	dir := t.TempDir()
+	settings := filepath.Join(dir, ".config", "go", "telemetry")
+	if runtime.GOOS == "darwin" {
+		settings = filepath.Join(dir, "Library", "Application Support", "go", "telemetry")
+	}
+	must(t, os.MkdirAll(settings, 0o755))
+	must(t, os.WriteFile(filepath.Join(settings, "mode"), []byte("off"), 0o644))
+	return dir
 }
 
 // A Repo is a repository whose methods fail the test on any error.
@@ -61,6 +74,7 @@ func NewBare(t testing.TB) *Repo {
 	r := At(t, t.TempDir())
 	r.Git("init", "--quiet", "--bare")
 	r.Git("config", "uploadpack.allowFilter", "true")
+	r.Git("config", "receive.autoGC", "false") // the settings of Env do not reach the other side of a push
 	return r
 }
 
