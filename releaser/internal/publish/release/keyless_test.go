@@ -81,6 +81,32 @@ func TestKeylessRelease(t *testing.T) {
 	failsWith(t, err, fault.ExitRefused, "is not in sign.trusted")
 }
 
+func TestKeylessEntryOutsideItsCertificatesLife(t *testing.T) {
+	for name, lag := range map[string]time.Duration{"late": 2 * sandbox.CertificateLife, "early": -time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			l := newSmallLab(t, keylessSigning+chartAlone)
+			l.patient(2)
+			l.tag("v1.0.0")
+			// The services' clock moves while the first entry is on its way. The run's own does not notice.
+			var entries atomic.Int64
+			l.box.Intercept(func(r sandbox.Request) sandbox.Fault {
+				if r.Service == sandbox.ServiceSigstore && r.Write {
+					if entries.Add(1) == 1 {
+						l.later.Store(int64(lag))
+					} else {
+						l.later.Store(int64(max(lag, 0)))
+					}
+				}
+				return sandbox.Fault{}
+			})
+			start := l.world.Now()
+			l.release("v1.0.0", func(w *release.World, _ *release.Request) { w.Now = func() time.Time { return start } })
+			must(l.verify("v1.0.0"))
+			l.finished("v1.0.0")
+		})
+	}
+}
+
 func TestKeylessCheck(t *testing.T) {
 	l := newSmallLab(t, keylessSigning)
 	l.tag("v1.0.0")

@@ -85,6 +85,15 @@ func (k *Keyless) certificates(ctx context.Context) (_ []*x509.Certificate, err 
 	return chain, nil
 }
 
+// retire has the next signature ask for a new certificate, unless leaf has been replaced already.
+func (k *Keyless) retire(leaf *x509.Certificate) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.chain[0] == leaf {
+		k.renewAt = time.Time{}
+	}
+}
+
 type certificateRequest struct {
 	PublicKeyRequest struct {
 		PublicKey struct {

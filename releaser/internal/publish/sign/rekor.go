@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	cosignbundle "github.com/sigstore/cosign/v2/pkg/cosign/bundle"
 	"github.com/sigstore/cosign/v2/pkg/oci/static"
@@ -24,6 +25,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/retry"
 )
 
 // The media types of bundles. The older one needs no inclusion proof, for which a registry's annotations have no place.
@@ -106,6 +108,9 @@ func (k *Keyless) log(ctx context.Context, what signed) (logged, error) {
 	for _, entry := range reply {
 		l.entry = entry
 	}
+	if err := k.inTime(chain[0], l.entry); err != nil {
+		return logged{}, err
+	}
 	if l.bundle, err = l.bundleOf(what); err == nil {
 		_, err = k.Trusted.verify(l.bundle, what.artifact())
 	}
@@ -113,6 +118,22 @@ func (k *Keyless) log(ctx context.Context, what signed) (logged, error) {
 		return logged{}, fault.Invalid("the entry from %s is not accepted: %w\nCheck that sign.keyless.rekor is a Rekor v1 that the trusted root lists.", k.Services.Rekor, err)
 	}
 	return l, nil
+}
+
+// inTime finds an entry that was made outside its certificate's life: the request
+// was held up, the machine slept, or the services' clocks differ. A new try can succeed.
+func (k *Keyless) inTime(leaf *x509.Certificate, entry models.LogEntryAnon) error {
+	if entry.IntegratedTime == nil {
+		return nil // refused as incomplete
+	}
+	at := time.Unix(*entry.IntegratedTime, 0).UTC()
+	if at.After(leaf.NotAfter) {
+		k.retire(leaf)
+	} else if !at.Before(leaf.NotBefore) {
+		return nil
+	}
+	return retry.Transient(fmt.Errorf("%s entered the signature at %s, but its certificate is valid from %s to %s",
+		k.Services.Rekor, at.Format(time.RFC3339), leaf.NotBefore.Format(time.RFC3339), leaf.NotAfter.Format(time.RFC3339)))
 }
 
 func (l logged) bundleOf(what signed) (*protobundle.Bundle, error) {
