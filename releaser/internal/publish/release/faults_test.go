@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/httpx"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
@@ -252,4 +253,41 @@ func TestConcurrentRunsOfDifferentTags(t *testing.T) {
 	for _, tag := range tags {
 		l.finished(tag)
 	}
+}
+
+func TestRunThatIsOvertakenClosesItsLatePullRequest(t *testing.T) {
+	l := newSmallLab(t, websiteEdits)
+	l.tag("v1.0.0", "v1.1.0")
+	var overtaken atomic.Bool
+	w, req := l.machine("v1.1.0")
+	l.box.Intercept(func(r sandbox.Request) sandbox.Fault {
+		if strings.Contains(r.Key, "create pull request") && !overtaken.Swap(true) {
+			must(release.Run(t.Context(), w, req))
+		}
+		return sandbox.Fault{}
+	})
+	l.release("v1.0.0")
+	equal(t, "the requests", l.pullRequests(), []string{"open VERSION=v1.1.0", "closed VERSION=v1.0.0"})
+	l.finished("v1.1.0")
+}
+
+// A run that read an older feed may write a pointer after this one has left it right.
+func TestPointerThatIsMovedBeforeTheReadBackIsMended(t *testing.T) {
+	l := newLab(t)
+	disturbWith := func(other *record.Record) {
+		l.box.Intercept(func(r sandbox.Request) sandbox.Fault {
+			if strings.Contains(r.Key, "create pull request") {
+				if err := l.box.Registry.SetTag(imageRepo, "latest", other.Images[0].Digest); err != nil {
+					t.Error(err)
+				}
+			}
+			return sandbox.Fault{}
+		})
+	}
+	disturbWith(l.ship("v1.0.0"))
+	second := l.ship("v1.1.0")
+	equal(t, "latest after the release", l.pointers()["latest"], "v1.1.0")
+	disturbWith(second)
+	must(l.withdraw(t.Context(), "v1.1.0", feed.Withdrawal{Reason: "bad"}))
+	equal(t, "latest after the withdrawal", l.pointers()["latest"], "v1.0.0")
 }

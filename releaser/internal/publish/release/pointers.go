@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
+	"github.com/slipway/slipway/releaser/internal/publish/website"
 	"github.com/slipway/slipway/releaser/version"
 )
 
@@ -19,9 +21,10 @@ type line struct {
 	*run
 	channel string
 	version version.Version
-	// followed is the sequence of the feed that the pointers were last settled on.
-	followed int64
 }
+
+// rounds bounds how often a run writes again what others keep changing.
+const rounds = 5
 
 // follow adds the steps that bring the pointers and the website up to the feed.
 func (s *line) follow(g *flow.Graph, after flow.Dependency) flow.Dependency {
@@ -38,13 +41,9 @@ func (s *line) follow(g *flow.Graph, after flow.Dependency) flow.Dependency {
 // movePointers looks again after each write. A registry has no compare-and-swap,
 // so a run that read an older feed may have written in between, or this run may be that one.
 func (s *line) movePointers(ctx context.Context, t *flow.Task) error {
-	const rounds = 5
 	moved := map[string]bool{}
 	for range rounds {
-		outcome, err := s.settle(ctx, t, func(ctx context.Context) (plan flow.Plan, err error) {
-			plan, s.followed, err = s.planPointers(ctx)
-			return plan, err
-		})
+		outcome, err := s.settle(ctx, t, s.pointers)
 		if err != nil || outcome.Written() == 0 {
 			if len(moved) > 0 {
 				t.Did("%s moved", count(len(moved), "pointer"))
@@ -60,14 +59,29 @@ func (s *line) movePointers(ctx context.Context, t *flow.Task) error {
 	return fmt.Errorf("the pointers still differ from the feed after %d writes\nFind out what else moves them.", rounds)
 }
 
-func (s *line) pointers(ctx context.Context) (flow.Plan, error) {
-	plan, _, err := s.planPointers(ctx)
-	return plan, err
+// steady surveys until the pointers and the website agree with the feed, and mends them in
+// between. This run has left them right, but the feed may have moved on since, or a run
+// that read an older one may have written late. The other run may be over by now.
+func (s *line) steady(ctx context.Context, t *flow.Task, survey func() ([]flow.Finding, error)) ([]flow.Finding, error) {
+	lags := func(f flow.Finding) bool {
+		return f.NeedsWrite() && (f.Surface == "pointer" || f.Surface == website.Surface)
+	}
+	for round := 1; ; round++ {
+		findings, err := survey()
+		if err != nil || round == rounds || !slices.ContainsFunc(findings, lags) {
+			return findings, err
+		}
+		if err := s.movePointers(ctx, t); err != nil {
+			return nil, err
+		}
+		if err := s.updateWebsite(ctx, t); err != nil {
+			return nil, err
+		}
+	}
 }
 
-// planPointers reads the feed after the pointers, so it never takes a newer
-// run's write for damage. It also returns that feed's sequence.
-func (s *line) planPointers(ctx context.Context) (flow.Plan, int64, error) {
+// pointers reads the feed after the pointers, so it never takes a newer run's write for damage.
+func (s *line) pointers(ctx context.Context) (flow.Plan, error) {
 	tags := s.floatingTags()
 	var latest github.Release
 	var reads errgroup.Group
@@ -77,11 +91,11 @@ func (s *line) planPointers(ctx context.Context) (flow.Plan, int64, error) {
 		reads.Go(func() (err error) { tags[i].Digest, _, err = s.Registry.Digest(ctx, tags[i].ByTag()); return err })
 	}
 	if err := reads.Wait(); err != nil {
-		return flow.Plan{}, 0, err
+		return flow.Plan{}, err
 	}
 	f, err := s.site.Feed(ctx)
 	if err != nil {
-		return flow.Plan{}, 0, err
+		return flow.Plan{}, err
 	}
 	plan, err := s.planLatest(ctx, f.Channels[s.cfg.Channels[0].Name], latest)
 	plans := []flow.Plan{plan}
@@ -91,7 +105,7 @@ func (s *line) planPointers(ctx context.Context) (flow.Plan, int64, error) {
 			plans = append(plans, plan)
 		}
 	}
-	return flow.Together(plans...), f.Sequence, err
+	return flow.Together(plans...), err
 }
 
 func (s *line) planLatest(ctx context.Context, channel *feed.Channel, latest github.Release) (flow.Plan, error) {

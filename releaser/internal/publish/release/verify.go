@@ -9,7 +9,6 @@ import (
 
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
-	"github.com/slipway/slipway/releaser/internal/publish/website"
 	"github.com/slipway/slipway/releaser/internal/retry"
 )
 
@@ -72,23 +71,11 @@ func (s *shipment) survey(ctx context.Context, t *flow.Task) ([]flow.Finding, er
 
 // readBack is [Verify] as a step of a release.
 func (s *shipment) readBack(ctx context.Context, t *flow.Task) ([]flow.Finding, error) {
-	findings, err := s.survey(ctx, t)
+	findings, err := s.line.steady(ctx, t, func() ([]flow.Finding, error) { return s.survey(ctx, t) })
 	if err != nil {
 		return nil, err
 	}
-	// This run has left the pointers right. If they lag now, a later release has
-	// just entered the feed, and its own run is about to move them.
-	for i, f := range findings {
-		if f.NeedsWrite() && (f.Surface == "pointer" || f.Surface == website.Surface) && s.feedMovedOn(ctx) {
-			findings[i].State, findings[i].Detail = flow.Waiting, "is left to a later release"
-		}
-	}
 	return findings, judge(s.Record.Tag, Released, findings)
-}
-
-func (s *shipment) feedMovedOn(ctx context.Context) bool {
-	f, err := s.site.Feed(ctx)
-	return err == nil && f.Sequence > s.line.followed
 }
 
 func judge(tag string, state State, findings []flow.Finding) error {

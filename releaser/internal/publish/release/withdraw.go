@@ -77,7 +77,9 @@ func (r *run) fallBack(ctx context.Context) ([]flow.Finding, error) {
 		return err
 	})
 	read := flow.Add(g, "read back", func(ctx context.Context, t *flow.Task) ([]flow.Finding, error) {
-		findings, err := flow.Survey(ctx, r.policy(t), r.notice(parsed.Channel, r.Tag), pointers.pointers, pointers.websiteVersion, pointers.livePages)
+		findings, err := pointers.steady(ctx, t, func() ([]flow.Finding, error) {
+			return flow.Survey(ctx, r.policy(t), r.notice(parsed.Channel, r.Tag), pointers.pointers, pointers.websiteVersion, pointers.livePages)
+		})
 		t.Did("%s compared with the feed", count(len(findings), "thing"))
 		return findings, errors.Join(err, judge(r.Tag, Withdrawn, findings))
 	}, pointers.follow(g, noticed))
