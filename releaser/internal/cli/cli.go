@@ -93,6 +93,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Short: "Turn a signed git tag into a tested, signed release of a Kubernetes project",
 		Long: `Slipway turns a signed git tag into a tested, signed release of a Kubernetes project.
 
+To see a whole release, run "slipway demo". In your own project, start with "slipway init".
+
 Results go to standard output, and progress to standard error.
 Exit status: 0 done, 1 failed (running again may help), 2 bad usage or configuration, 3 refused.`,
 		Version:       a.version,
@@ -103,12 +105,18 @@ Exit status: 0 done, 1 failed (running again may help), 2 bad usage or configura
 	root.SetErr(a.stderr)
 	root.PersistentFlags().StringVarP(&a.file, "file", "f", "", "the configuration `FILE` (default: slipway.yaml at the repository's root)")
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "the result's `FORMAT`: text or json")
-	root.AddCommand(a.checkCommand(), a.demoCommand(), a.feedCommand(), a.keygenCommand(), a.notesCommand(), a.releaseCommand(),
-		a.tagCommand(), a.verifyCommand(), a.versionCommand())
-	root.AddCommand(a.installCommand(), a.upgradeCommand(), a.rollbackCommand(), a.uninstallCommand(), a.statusCommand())
-	root.AddCommand(a.adoptionCommands()...)
-	root.AddCommand(a.shardCommands()...)
-	root.AddCommand(a.injectCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	group("Setting up", a.demoCommand(), a.initCommand(), a.checkCommand(), a.keygenCommand(), a.schemaCommand())
+	group("Releasing", a.tagCommand(), a.notesCommand(), a.releaseCommand(), a.verifyCommand(), a.feedCommand())
+	group("Spreading a release over jobs", a.matrixCommand(), a.buildCommand(), a.gateCommand())
+	group("Running a released product", a.installCommand(), a.upgradeCommand(), a.rollbackCommand(), a.uninstallCommand(), a.statusCommand(), a.injectCommand())
+	root.AddCommand(a.versionCommand())
 	a.addCompletions(root)
 	return root
 }

@@ -16,10 +16,6 @@ import (
 	"github.com/slipway/slipway/releaser/schema"
 )
 
-func (a *app) adoptionCommands() []*cobra.Command {
-	return []*cobra.Command{a.initCommand(), a.schemaCommand()}
-}
-
 func (a *app) schemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "schema",

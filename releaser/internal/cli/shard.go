@@ -16,10 +16,6 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 )
 
-func (a *app) shardCommands() []*cobra.Command {
-	return []*cobra.Command{a.matrixCommand(), a.buildCommand(), a.gateCommand()}
-}
-
 // jobMatrix is what `slipway matrix` prints. Build and Gate each fit a job's strategy.matrix.
 type jobMatrix struct {
 	release.Subject
