@@ -26,6 +26,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/flow"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/pages"
+	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
 )
@@ -131,7 +132,7 @@ func (r *rehearsal) release(ctx context.Context) (*Report, error) {
 		r.gapf("the website's live pages")
 	}
 	r.gapf("credentials, the real signing key, and what GitHub and the registries already hold")
-	return &Report{Result: result, DryRun: true, NotRehearsed: r.gaps, Config: r.Config}, r.leaveResults(ctx, result.Record.Channel)
+	return &Report{Result: result, DryRun: true, NotRehearsed: r.gaps, Config: r.Config}, r.leaveResults(ctx, result.Record)
 }
 
 func (r *rehearsal) gapf(format string, args ...any) {
@@ -161,18 +162,22 @@ func (r *rehearsal) setUp(ctx context.Context, t *flow.Task) (err error) {
 }
 
 // leaveResults puts what is not a built file into dist/: the pages, what the website and the audiences would get, and what verifies the signatures.
-func (r *rehearsal) leaveResults(ctx context.Context, channel string) error {
+func (r *rehearsal) leaveResults(ctx context.Context, rec *record.Record) error {
 	public, err := envelope.MarshalKey(r.key.Public())
 	if err != nil {
 		return err
 	}
 	files := map[string][]byte{"cosign.pub": public}
-	if err := r.readPages(ctx, files, r.Config.Pages.GitHub, r.Config.Pages.Branch, pages.FeedFile, pages.VersionFile, channel+".txt"); err != nil {
+	if err := r.readPages(ctx, files, r.Config.Pages.GitHub, r.Config.Pages.Branch, pages.FeedFile, pages.VersionFile, rec.Channel+".txt"); err != nil {
 		return err
 	}
 	if index := r.Config.Charts.Index; index != nil {
-		folder, err := pages.IndexFolder(r.Config, channel)
-		if err := errors.Join(err, r.readPages(ctx, files, index.GitHub, index.Branch, path.Join(folder, "index.yaml"))); err != nil {
+		folder, err := pages.IndexFolder(r.Config, rec.Channel)
+		names := []string{path.Join(folder, "index.yaml")}
+		for _, c := range rec.Charts {
+			names = append(names, path.Join(folder, c.Asset))
+		}
+		if err := errors.Join(err, r.readPages(ctx, files, index.GitHub, index.Branch, names...)); err != nil {
 			return err
 		}
 	}
@@ -221,7 +226,7 @@ func (r *rehearsal) readPages(ctx context.Context, into map[string][]byte, repos
 		return err
 	}
 	for _, name := range names {
-		switch data, err := snapshot.ReadFile(ctx, name, chart.MaxIndexSize); {
+		switch data, err := snapshot.ReadFile(ctx, name, max(chart.MaxIndexSize, chart.MaxChartSize)); {
 		case err == nil:
 			into[path.Join("pages", name)] = data
 		case !errors.Is(err, fs.ErrNotExist):
