@@ -150,8 +150,8 @@ func (d *decoder) schemaless(path string, node *yaml.Node) any {
 		var value []any
 		d.decodeList(path, node, reflect.ValueOf(&value).Elem())
 		return value
-	case node.ShortTag() == "!!timestamp", node.ShortTag() == "!!float" && strings.HasSuffix(node.Value, "0"):
-		return node.Value // as a number, the version 1.10 would become 1.1
+	case isText(node):
+		return node.Value
 	}
 	var value any
 	if err := node.Decode(&value); err != nil {

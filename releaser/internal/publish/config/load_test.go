@@ -85,7 +85,7 @@ binaries:
   - {name: b, main: ./cmd/b, <<: *common, stamp: {main.api: 1.10}}
 images: [{name: a, repositories: [ghcr.io/acme/a], binaries: [a], floating: [], files: [{src: x, mode: 755}]}]
 charts:
-  packages: [{name: core, path: c, appVersion: 1.10, values: {a: 1.10, b: "2", c: null}}]
+  packages: [{name: core, path: c, appVersion: 1.10, values: {a: 1.10, b: "2", c: null, d: 0.5}}]
 gate: {values: {core: {tag: 1.10, ratio: 0.5, nested: {on: [1, true]}}}}
 `)
 	equal(t, c.Binaries[1], Binary{Name: "b", Main: "./cmd/b", Tags: []string{"netgo"}, Stamp: map[string]Template{"main.api": "1.10"}})
@@ -93,7 +93,7 @@ gate: {values: {core: {tag: 1.10, ratio: 0.5, nested: {on: [1, true]}}}}
 	equal(t, c.Images[0].Floating, []string{})
 	equal(t, c.Images[0].Files[0].Mode, 0o755)
 	equal(t, c.Charts.Packages[0].AppVersion, "1.10")
-	equal(t, c.Charts.Packages[0].Values, map[string]Scalar{"a": {"1.10", true}, "b": {"2", false}, "c": {"null", true}})
+	equal(t, c.Charts.Packages[0].Values, map[string]Scalar{"a": {"1.10", false}, "b": {"2", false}, "c": {"null", true}, "d": {"0.5", true}})
 	equal(t, c.Gate.Values["core"], Values{"tag": "1.10", "ratio": 0.5, "nested": map[string]any{"on": []any{1, true}}})
 }
 

@@ -24,9 +24,14 @@ type Scalar struct {
 
 // UnmarshalYAML keeps the spelling of what YAML would turn into a number.
 func (s *Scalar) UnmarshalYAML(node *yaml.Node) error {
-	tag := node.ShortTag()
-	*s = Scalar{Text: Template(node.Value), Literal: tag != "!!str" && tag != "!!timestamp"}
+	*s = Scalar{Text: Template(node.Value), Literal: !isText(node)}
 	return nil
+}
+
+// isText reports whether a Helm value is a string. As a number, the version 1.10 would become 1.1.
+func isText(node *yaml.Node) bool {
+	tag := node.ShortTag()
+	return tag == "!!str" || tag == "!!timestamp" || tag == "!!float" && strings.HasSuffix(node.Value, "0")
 }
 
 // A Platform is os/arch or os/arch/variant, such as linux/arm/v7.
