@@ -81,7 +81,7 @@ func readManifests(file string, stdin io.Reader) (objects []manifest.Object, err
 		return nil, fault.Invalid("%s is empty\nCheck the command that was to write it.", file)
 	}
 	if objects, err = manifest.Parse(string(data)); err != nil {
-		return nil, fault.Invalid("%s: %w\nWrite Kubernetes objects in YAML or JSON, with --- between them.", file, err)
+		return nil, fault.Invalid("%s: %w\n%s", file, err, textfile.YAMLFix(data, err, "Write Kubernetes objects in YAML or JSON, with --- between them."))
 	}
 	return objects, nil
 }

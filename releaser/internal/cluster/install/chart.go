@@ -25,6 +25,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 	"github.com/slipway/slipway/releaser/internal/cluster/values"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
 const (
@@ -135,7 +136,7 @@ func haValues(c *chart.Chart) (ha map[string]any, found bool, err error) {
 	if i < 0 {
 		return nil, false, nil
 	}
-	if ha, err = chartutil.ReadValues(c.Files[i].Data); err != nil {
+	if ha, err = readValues(c.Files[i].Data); err != nil {
 		return nil, true, fmt.Errorf("%s of chart %s: %w", haFile, c.Name(), err)
 	}
 	return ha, true, nil
@@ -270,9 +271,9 @@ func ParseValues(files [][]byte, sets []string) (map[string]any, error) {
 		if len(data) > MaxValuesSize {
 			return nil, fault.Invalid("the values are larger than %d MiB\nKeep large values in a ConfigMap or Secret of their own.", MaxValuesSize>>20)
 		}
-		layer, err := chartutil.ReadValues(data)
+		layer, err := readValues(data)
 		if err != nil {
-			return nil, fault.Invalid("the values cannot be read: %w\nWrite them as a YAML map.", err)
+			return nil, fault.Invalid("the values cannot be read: %w\n%s", err, textfile.YAMLFix(data, err, "Write them as a YAML map."))
 		}
 		merged = values.Merge(merged, layer)
 	}

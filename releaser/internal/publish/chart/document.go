@@ -61,7 +61,7 @@ func parseYAML(name string, data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, badYAML(name, err)
+			return nil, badYAML(name, data, err)
 		case isBlank(doc.Content[0]):
 		case !first:
 			// Helm 3 reads the first document alone, and Helm 4 merges them.
@@ -91,12 +91,13 @@ func notUTF8(name string) error {
 	return fault.Invalid("%s is not UTF-8 text\nSave the file as UTF-8.", name)
 }
 
-func badYAML(name string, err error) error {
+func badYAML(name string, data []byte, err error) error {
 	cause := err.Error()
 	for _, prefix := range []string{"error converting YAML to JSON: ", "error unmarshaling JSON: ", "while decoding JSON: ", "yaml: ", "json: "} {
 		cause = strings.TrimPrefix(cause, prefix)
 	}
-	return fault.Invalid("%s: %s\nCorrect the YAML. Indent with spaces, and quote text that holds a colon or starts with a symbol.", name, oneLine(cause))
+	return fault.Invalid("%s: %s\n%s", name, oneLine(cause),
+		textfile.YAMLFix(data, err, "Correct the YAML. Indent with spaces, and quote text that holds a colon or starts with a symbol."))
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
@@ -116,7 +117,7 @@ func (d *document) data() (map[string]any, error) {
 	}
 	var data map[string]any
 	if err := helmyaml.Unmarshal([]byte(d.text), &data); err != nil {
-		return nil, badYAML(d.name, err)
+		return nil, badYAML(d.name, d.bytes(), err)
 	}
 	if data == nil {
 		data = map[string]any{}

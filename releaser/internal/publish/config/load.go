@@ -113,7 +113,8 @@ func explainSyntax(file string, text []byte, err error) error {
 			return fault.Invalid("%s:%d: the line is indented with a tab or a no-break space\nYAML allows plain spaces alone.", file, i+1)
 		}
 	}
-	return fault.Invalid("%s:%d: %s\nCheck the indentation and brackets from this line on, and quote text that holds {{, : or #.", file, line, cause)
+	return fault.Invalid("%s:%d: %s\n%s", file, line, cause,
+		textfile.YAMLFix(text, err, "Check the indentation and brackets from this line on, and quote text that holds {{, : or #."))
 }
 
 // Limits on a configuration with its aliases expanded.

@@ -17,6 +17,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
 // A survey is one reading of a repository, and the configuration that grows from it.
@@ -58,7 +59,7 @@ func (s *survey) readYAML(file string, into any) bool {
 	}
 	err := yaml.Unmarshal([]byte(text), into)
 	if err != nil {
-		s.notef(file, "could not be read: %s", cause(err))
+		s.notef(file, "could not be read: %s", strings.TrimSuffix(cause(err)+". "+textfile.YAMLFix([]byte(text), err, ""), ". "))
 	}
 	return err == nil
 }
