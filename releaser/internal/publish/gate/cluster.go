@@ -176,7 +176,7 @@ func (r *run) onKind(ctx context.Context, e engine, kind *v1alpha4.Cluster, todo
 		}
 	}
 	c.env = k.env(e)
-	r.noteCluster(nodeImages(kind), c.kubernetes)
+	r.noteCluster(kind, c.kubernetes)
 	if err = r.equip(ctx, c, kind); err == nil {
 		err = r.exercise(ctx, c, todo)
 	}
@@ -187,14 +187,18 @@ func (r *run) onKind(ctx context.Context, e engine, kind *v1alpha4.Cluster, todo
 	return r.explain(ctx, c, err)
 }
 
-func (r *run) noteCluster(nodeImage, kubernetes string) {
-	add := func(list *string, item string) {
-		if !slices.Contains(strings.Split(*list, "; "), item) {
-			*list = strings.TrimPrefix(*list+"; "+item, "; ")
-		}
+func (r *run) noteCluster(kind *v1alpha4.Cluster, kubernetes string) {
+	for _, node := range kind.Nodes {
+		r.report.NodeImages = appendNew(r.report.NodeImages, node.Image)
 	}
-	add(&r.report.NodeImage, nodeImage)
-	add(&r.report.Kubernetes, kubernetes)
+	r.report.Kubernetes = appendNew(r.report.Kubernetes, kubernetes)
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }
 
 // equip readies a new kind cluster for the packages.

@@ -96,7 +96,7 @@ func TestKindRunsTheCandidateUnderEveryName(t *testing.T) {
 		{Name: "install", Result: Passed, Tries: 1}, {Name: "helm-tests", Result: Passed, Tries: 1},
 		{Name: "own", Result: Passed, Tries: 1}, {Name: "look", Result: Passed, Tries: 1},
 	})
-	if report.Cluster != "kind" || report.NodeImage == "" || !strings.HasPrefix(report.Kubernetes, "v1.") {
+	if report.Cluster != "kind" || len(report.NodeImages) != 1 || len(report.Kubernetes) != 1 || !strings.HasPrefix(report.Kubernetes[0], "v1.") {
 		t.Errorf("the report does not describe the cluster: %+v", report)
 	}
 	const containers = 3 * 4 // pull policies times references

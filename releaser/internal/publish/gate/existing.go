@@ -66,7 +66,7 @@ func (r *run) onExisting(ctx context.Context) (err error) {
 		return err
 	}
 	r.logf("using the cluster of context %s", name)
-	r.report.Kubernetes, c.watched = c.kubernetes, r.namespaces()
+	r.report.Kubernetes, c.watched = []string{c.kubernetes}, r.namespaces()
 	// The first file chooses the context, so no credential is copied.
 	choice := filepath.Join(r.temp, "context")
 	if err := clientcmd.WriteToFile(clientcmdapi.Config{CurrentContext: name}, choice); err != nil {

@@ -87,12 +87,11 @@ const (
 
 // A Report says what a gate ran and what it skipped. It goes into the signed record.
 type Report struct {
-	// Cluster is "kind", "existing", or "none" if no check needed one. NodeImage
-	// and Kubernetes list those of several clusters with semicolons.
-	Cluster    string  `json:"cluster"`
-	NodeImage  string  `json:"nodeImage,omitempty"`
-	Kubernetes string  `json:"kubernetes,omitempty"`
-	Checks     []Check `json:"checks"`
+	// Cluster is "kind", "existing", or "none" if no check needed one.
+	Cluster    string   `json:"cluster"`
+	NodeImages []string `json:"nodeImages,omitempty"`
+	Kubernetes []string `json:"kubernetes,omitempty"` // the clusters' versions
+	Checks     []Check  `json:"checks"`
 }
 
 // A Check is a suite or a built-in check.

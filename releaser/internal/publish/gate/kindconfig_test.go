@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"sigs.k8s.io/kind/pkg/apis/config/defaults"
+	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
@@ -59,4 +60,11 @@ func TestBadKindConfig(t *testing.T) {
 	c.Config.Gate.Kind.Config = "absent.yaml"
 	_, err := Gate{}.prepare(c)
 	fails(t, err, fault.ExitInvalid, "the commit has no file absent.yaml")
+}
+
+func TestReportListsEachNodeImageOnce(t *testing.T) {
+	var r run
+	r.noteCluster(&v1alpha4.Cluster{Nodes: []v1alpha4.Node{{Image: "new"}, {Image: "old"}, {Image: "old"}}}, "v1.34.3")
+	r.noteCluster(&v1alpha4.Cluster{Nodes: []v1alpha4.Node{{Image: "old"}}}, "v1.33.1")
+	equal(t, r.report, Report{NodeImages: []string{"new", "old"}, Kubernetes: []string{"v1.34.3", "v1.33.1"}})
 }

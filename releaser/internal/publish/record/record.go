@@ -64,10 +64,10 @@ type Tools struct {
 
 // Gate says what was tested, and what was not.
 type Gate struct {
-	Cluster    string  `json:"cluster"`
-	NodeImage  string  `json:"nodeImage,omitempty"`
-	Kubernetes string  `json:"kubernetes,omitempty"`
-	Checks     []Check `json:"checks,omitempty"`
+	Cluster    string   `json:"cluster"`
+	NodeImages []string `json:"nodeImages,omitempty"`
+	Kubernetes []string `json:"kubernetes,omitempty"` // the clusters' versions
+	Checks     []Check  `json:"checks,omitempty"`
 }
 
 // A Check is one part of the gate.

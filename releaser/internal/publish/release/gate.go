@@ -80,7 +80,7 @@ func (r *run) runGate(ctx context.Context, t *flow.Task, g gate.Gate, c *candida
 	if err != nil {
 		return record.Gate{}, err
 	}
-	tested := record.Gate{Cluster: report.Cluster, NodeImage: report.NodeImage, Kubernetes: report.Kubernetes}
+	tested := record.Gate{Cluster: report.Cluster, NodeImages: report.NodeImages, Kubernetes: report.Kubernetes}
 	for _, check := range report.Checks {
 		tested.Checks = append(tested.Checks, record.Check{Name: check.Name, Result: string(check.Result), Reason: check.Reason, Tries: check.Tries, From: check.From})
 	}

@@ -142,7 +142,7 @@ func (r *run) takeGate(ctx context.Context, t *flow.Task, c *candidate, built *a
 		if report.Cluster != config.ClusterNone {
 			joined.Cluster = cmp.Or(report.Cluster, joined.Cluster)
 		}
-		joined.NodeImage, joined.Kubernetes = joinLists(joined.NodeImage, report.NodeImage), joinLists(joined.Kubernetes, report.Kubernetes)
+		joined.NodeImages, joined.Kubernetes = joinLists(joined.NodeImages, report.NodeImages), joinLists(joined.Kubernetes, report.Kubernetes)
 		joined.Checks = append(joined.Checks, report.Checks...)
 	}
 	order := gate.Names(r.cfg)
@@ -177,12 +177,12 @@ func (r *run) checkGateResult(job string, result *results.Gate, c *candidate, bu
 	return nil
 }
 
-// joinLists adds to a list that is parted by semicolons what it lacks of another.
-func joinLists(list, more string) string {
-	for item := range strings.SplitSeq(more, "; ") {
-		if item != "" && !slices.Contains(strings.Split(list, "; "), item) {
-			list = strings.TrimPrefix(list+"; "+item, "; ")
+// joinLists adds to a the items of b that it lacks.
+func joinLists(a, b []string) []string {
+	for _, item := range b {
+		if !slices.Contains(a, item) {
+			a = append(a, item)
 		}
 	}
-	return list
+	return a
 }
