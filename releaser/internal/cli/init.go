@@ -113,9 +113,9 @@ func describePlan(plan *scaffold.Plan, dryRun bool) string {
 	}
 	for _, secret := range plan.Secrets {
 		if secret.Optional {
-			secret.Value = "optional: " + secret.Value
+			secret.Description = "optional: " + secret.Description
 		}
-		secrets.add("", secret.Name, secret.Value)
+		secrets.add("", secret.Name, secret.Description)
 	}
 	for _, setting := range plan.Settings {
 		settings.add("", "- "+setting)

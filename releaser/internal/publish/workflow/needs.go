@@ -12,9 +12,9 @@ import (
 // A Secret is one that the workflows read from the [Environment].
 type Secret struct {
 	Name string `json:"name"`
-	// Value says what to put in it.
-	Value    string `json:"value"`
-	Optional bool   `json:"optional,omitempty"`
+	// Description says what to put in it.
+	Description string `json:"description"`
+	Optional    bool   `json:"optional,omitempty"`
 }
 
 // Secrets lists every secret that the workflows of [Files] name.
@@ -22,12 +22,12 @@ func Secrets(cfg *config.Config) []Secret {
 	v := view{Config: cfg}
 	secrets := v.PublishSecrets()
 	for _, login := range v.Logins() {
-		secrets = append(secrets, Secret{Name: login.Username, Value: "the user who pushes to " + login.Host},
-			Secret{Name: login.Password, Value: "that user's password or token, on one line"})
+		secrets = append(secrets, Secret{Name: login.Username, Description: "the user who pushes to " + login.Host},
+			Secret{Name: login.Password, Description: "that user's password or token, on one line"})
 	}
 	token := Secret{"SLIPWAY_GITHUB_TOKEN", "a token to use in place of the job's own, where a ruleset keeps that from pushing", true}
 	if others := otherRepositories(cfg); len(others) > 0 {
-		token.Value, token.Optional = "a token that may write the contents of "+cfg.GitHub+" and "+strings.Join(others, " and "), false
+		token.Description, token.Optional = "a token that may write the contents of "+cfg.GitHub+" and "+strings.Join(others, " and "), false
 	}
 	return append(secrets, token,
 		Secret{"SLIPWAY_TAG_KEY", `a private SSH or OpenPGP key, listed in ` + cfg.Tags.Signers + `, with which "Run workflow" signs the next tag`, true},
@@ -39,27 +39,27 @@ func (v view) KeySecrets() []Secret {
 	var secrets []Secret
 	for _, reference := range append([]string{v.Config.Sign.Key}, v.Config.Feed.Keys...) {
 		name, inVariable := strings.CutPrefix(reference, "env://")
-		if secret := (Secret{Name: name, Value: "the content of a cosign.key, which `slipway keygen` makes"}); inVariable && !slices.Contains(secrets, secret) {
+		if secret := (Secret{Name: name, Description: "the content of a cosign.key, which `slipway keygen` makes"}); inVariable && !slices.Contains(secrets, secret) {
 			secrets = append(secrets, secret)
 		}
 	}
-	return append(secrets, Secret{Name: "COSIGN_PASSWORD", Value: "the password of the signing key"})
+	return append(secrets, Secret{Name: "COSIGN_PASSWORD", Description: "the password of the signing key"})
 }
 
 // PublishSecrets lists what `slipway release` reads from variables of the same names.
 func (v view) PublishSecrets() []Secret {
 	secrets := v.KeySecrets()
 	for _, name := range slices.Concat(v.Config.Website.Variables(v.Config.GitHub), v.Config.Announce.Variables()) {
-		secret := Secret{Name: name, Value: "the webhook's URL"}
+		secret := Secret{Name: name, Description: "the webhook's URL"}
 		switch name {
 		case config.WebsiteTokenVariable:
-			secret.Value = "a token that may propose changes to " + v.Config.Website.GitHub
+			secret.Description = "a token that may propose changes to " + v.Config.Website.GitHub
 		case config.WebsiteAppKeyVariable:
-			secret.Value = "the private key of the GitHub App that website.app names"
+			secret.Description = "the private key of the GitHub App that website.app names"
 		case config.SMTPUsernameVariable:
-			secret.Value = "the user at " + v.Config.Announce.Email.SMTP
+			secret.Description = "the user at " + v.Config.Announce.Email.SMTP
 		case config.SMTPPasswordVariable:
-			secret.Value = "that user's password"
+			secret.Description = "that user's password"
 		}
 		secrets = append(secrets, secret)
 	}
