@@ -40,7 +40,7 @@ func FromCommits(commits []git.LogEntry) string {
 		flat.WriteString(item(commit.ID, commit.Subject))
 		groups[group] = append(groups[group], item(commit.ID, summary))
 	}
-	if 2*following <= len(commits) {
+	if 2*following <= len(commits) || len(groups[other]) == len(commits) {
 		return flat.String()
 	}
 	var sections []string

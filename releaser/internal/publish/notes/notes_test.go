@@ -189,3 +189,10 @@ func BenchmarkSectionOf5MB(b *testing.B) {
 		}
 	}
 }
+
+func TestChoresAloneGetNoHeading(t *testing.T) {
+	got := FromCommits([]git.LogEntry{{ID: "1", Subject: "ci: cache"}, {ID: "2", Subject: "docs: z"}})
+	if want := "- ci: cache (1)\n- docs: z (2)\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
