@@ -62,7 +62,10 @@ func moduleVersion() string {
 
 func (a *app) run(ctx context.Context, args []string) int {
 	root, understood := a.rootCommand(), false
-	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		if err := a.checkFileFlag(command); err != nil {
+			return err
+		}
 		if a.output != "text" && a.output != "json" {
 			return fmt.Errorf("--output is %q, not text or json", a.output)
 		}
@@ -118,6 +121,7 @@ Exit status: 0 done, 1 failed (running again may help), 2 bad usage or configura
 	group("Running a released product", a.installCommand(), a.upgradeCommand(), a.rollbackCommand(), a.uninstallCommand(), a.statusCommand(), a.injectCommand())
 	root.AddCommand(a.versionCommand())
 	a.addCompletions(root)
+	explainArguments(root)
 	return root
 }
 

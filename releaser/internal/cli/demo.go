@@ -54,7 +54,6 @@ func (a *app) demo(ctx context.Context, dir string, withGate bool) error {
 		return err
 	}
 	a.notef("Made the sample project in %s, and signed the tag %s.", project, sample.Tag)
-	a.file = ""
 	p, err := a.openProjectIn(ctx, project)
 	if err != nil {
 		return err

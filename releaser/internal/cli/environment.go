@@ -87,7 +87,7 @@ func (e *environment) key(root, reference string) (crypto.Signer, error) {
 			return nil, fault.Invalid("the signing key: %w\nCorrect sign.key, or make a key with `slipway keygen`.", err)
 		}
 	} else if len(data) == 0 {
-		return nil, fault.Invalid("%s is not set\nPut the content of cosign.key in it (`slipway keygen` makes one). `release --dry-run` and `verify --key` need no private key.", name)
+		return nil, fault.Invalid("%s is not set\nPut the content of cosign.key in it (`slipway keygen` makes one). `release --dry-run` needs no private key, nor do `verify` and `feed show` with --key cosign.pub.", name)
 	}
 	e.secrets.Add(string(data))
 	key, err := sign.LoadKey(name, data, e.values["COSIGN_PASSWORD"])

@@ -20,7 +20,7 @@ func TestCommandReferenceIsCurrent(t *testing.T) {
 	const file = "../../../docs/commands.md"
 	root := (&app{}).rootCommand()
 	var page strings.Builder
-	fmt.Fprintf(&page, "# Commands\n\n<!-- Written by `make docs` from the help texts. -->\n\nEvery command takes these flags. `slipway completion` prints shell completion.\n\n```text\n%s```\n", root.PersistentFlags().FlagUsages())
+	fmt.Fprintf(&page, "# Commands\n\n<!-- Written by `make docs` from the help texts. -->\n\nEvery command takes `--output`, and those that read `slipway.yaml` take `--file`. `slipway completion` prints shell completion.\n\n```text\n%s```\n", root.PersistentFlags().FlagUsages())
 	describe(&page, root)
 	if *update {
 		if err := os.WriteFile(file, []byte(page.String()), 0o644); err != nil {
