@@ -1,10 +1,10 @@
 // Package oci reads from and writes to OCI registries, for the publisher and the cluster alike.
 //
 // Content is pushed by digest, where nobody finds it, and named later with
-// [Client.Tag]. Every method asks the registry afresh: a client remembers tokens
-// and where it can mount a blob from, but never what exists. A failed read is an
-// error, never an absence. Nothing is retried here; errors come out marked for
-// package retry.
+// [Client.Tag]. Every method asks the registry afresh: a client remembers tokens,
+// where it can mount a blob from and the bytes of what it tags, but never what
+// exists. A failed read is an error, never an absence. Nothing is retried here;
+// errors come out marked for package retry.
 //
 // Repositories, references and digests are strings, as in "ghcr.io/acme/tern",
 // "ghcr.io/acme/tern:v1" or "ghcr.io/acme/tern@sha256:...", and "sha256:...".
@@ -52,8 +52,10 @@ type Client struct {
 	exchanges chan struct{}
 	shared    []remote.Option
 	anonymous func() *Client
-	sessions  slots[http.RoundTripper] // by registry and scopes
-	homes     slots[name.Repository]   // by registry and digest: where a blob was last seen
+	sessions  slots[http.RoundTripper]  // by registry and scopes
+	pushers   sync.Map                  // by repository, a session that may push there
+	homes     slots[name.Repository]    // by registry and digest: where a blob was last seen
+	taggable  slots[*remote.Descriptor] // by repository and digest
 }
 
 func (c *Client) init() {
@@ -107,6 +109,9 @@ func options(t http.RoundTripper, more remote.Option) []remote.Option {
 // pulling from the sources. It renews its token by itself.
 func (c *Client) session(ctx context.Context, repo name.Repository, action string, sources ...name.Repository) (http.RoundTripper, error) {
 	c.init()
+	if pusher, found := c.pushers.Load(repo.Name()); found && action == transport.PullScope {
+		return pusher.(http.RoundTripper), nil // its scope includes pulling
+	}
 	scopes := []string{repo.Scope(action)}
 	for _, source := range sources {
 		scopes = append(scopes, source.Scope(transport.PullScope))
@@ -119,6 +124,9 @@ func (c *Client) session(ctx context.Context, repo name.Repository, action strin
 		session = *kept
 		return err
 	})
+	if err == nil && action == transport.PushScope {
+		c.pushers.LoadOrStore(repo.Name(), session)
+	}
 	return session, err
 }
 

@@ -267,7 +267,7 @@ func TestDenialIsAbsenceOnlyToAPusher(t *testing.T) {
 	r.always("HEAD manifests/", sandbox.Fault{Kind: sandbox.Fail, Status: 403})
 	wantDigest(t, r.client, repo+":v1", "")
 	r.always("open upload", sandbox.Fault{Kind: sandbox.Fail})
-	if _, _, err := r.client.Digest(t.Context(), repo+":v1"); !retry.IsTransient(err) {
+	if _, _, err := r.clientWith(r.Registry.Keychain()).Digest(t.Context(), repo+":v1"); !retry.IsTransient(err) {
 		t.Errorf("with the right to push unproved: %v", err)
 	}
 }

@@ -189,21 +189,3 @@ func (c *Client) put(ctx context.Context, ref name.Reference, manifest remote.Ta
 	}
 	return remote.Put(ref, manifest, options(session, remote.WithContext(ctx))...)
 }
-
-// Tag points a tag at a manifest that the repository has, by copying its bytes.
-// It writes whatever the tag is now, so look first: a registry with immutable
-// tags refuses even the same digest. A missing manifest matches [ErrNotFound].
-func (c *Client) Tag(ctx context.Context, repository, digest, tag string) error {
-	if err := CheckTag(tag); err != nil {
-		return err
-	}
-	ref, err := c.Reference(repository + "@" + digest)
-	if err != nil {
-		return err
-	}
-	manifest, err := c.get(ctx, ref, transport.PushScope)
-	if err == nil {
-		err = c.put(ctx, ref.Context().Tag(tag), manifest)
-	}
-	return failure("tagging", repository+":"+tag, err)
-}

@@ -121,6 +121,21 @@ func (s *shipment) attest(ctx context.Context, t *flow.Task, at record.Location,
 	return attached.Attest(ctx, signer, map[string]json.RawMessage{sign.PredicateSBOM: sbom, sign.PredicateProvenance: provenance})
 }
 
+// taggable reads each manifest as promote will need it.
+func (s *shipment) taggable() []flow.Look {
+	var looks []flow.Look
+	for _, at := range s.Locations() {
+		looks = append(looks, func(ctx context.Context) (flow.Plan, error) {
+			err := s.Registry.PrepareTag(ctx, at.Repository, at.Digest)
+			if errors.Is(err, oci.ErrNotFound) {
+				err = retry.Transient(err) // a registry may take a moment to show what it has accepted
+			}
+			return flow.Plan{}, err
+		})
+	}
+	return looks
+}
+
 // promote gives the images their version tags, and then the charts that name them.
 func (s *shipment) promote(ctx context.Context, t *flow.Task) error {
 	// A name may have been taken while the gate ran or the seal waited. Once one is given, all must be.

@@ -56,8 +56,9 @@ func (r *run) stage(ctx context.Context, t *flow.Task, rec record.Record, tested
 		return nil, err
 	}
 	t.Did("%s signed, %s in a draft", count(len(rec.Locations()), "manifest"), count(len(s.assets()), "file"))
-	// A new package on GHCR is private, and pullAs may be misspelt. Learn that before the seal.
-	_, err = r.settle(ctx, t, s.pulls(record.Location.ByDigest)...)
+	// A new package on GHCR is private, pullAs may be misspelt, and credentials may
+	// be good for writing alone. Learn that before the seal.
+	_, err = r.settle(ctx, t, append(s.pulls(record.Location.ByDigest), s.taggable()...)...)
 	return s, err
 }
 
