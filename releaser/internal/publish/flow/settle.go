@@ -89,6 +89,20 @@ func Together(plans ...Plan) Plan {
 // nothing, so verifying a release is making every look and no write.
 type Look func(context.Context) (Plan, error)
 
+// AsOne makes the looks side by side and joins their plans, so that a conflict
+// in any of them holds back every write.
+func AsOne(looks ...Look) Look {
+	return func(ctx context.Context) (Plan, error) {
+		plans := make([]Plan, len(looks))
+		var reads errgroup.Group
+		for i, look := range looks {
+			reads.Go(func() (err error) { plans[i], err = look(ctx); return err })
+		}
+		err := reads.Wait()
+		return Together(plans...), err
+	}
+}
+
 // Conflicts returns a refusal for each finding that is [Different], or nil.
 func Conflicts(findings []Finding) error {
 	var all []error

@@ -49,3 +49,15 @@ func TestOneConflictStopsEveryWrite(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAConflictHoldsBackTheLooksJoinedWithIt(t *testing.T) {
+	for have, want := range map[string]int{"new": 1, "old": 0} {
+		s := &shelf{}
+		_, err := Settle(t.Context(), retry.Policy{}, AsOne(s.look, func(context.Context) (Plan, error) {
+			return Planned(Compare("tag", "b", have, "new", Different), nil), nil
+		}))
+		if s.writes != want || errors.Is(err, fault.ErrRefused) != (want == 0) {
+			t.Errorf("with the tag at %s: %v after %d writes", have, err, s.writes)
+		}
+	}
+}

@@ -129,10 +129,7 @@ func (s *shipment) createDraft(ctx context.Context) (github.Release, error) {
 
 // publish looks at the tag and at every asset once more, since neither can be mended afterwards.
 func (s *shipment) publish(ctx context.Context, t *flow.Task) error {
-	if _, err := s.settle(ctx, t, s.gitTag); err != nil {
-		return err
-	}
-	outcome, err := s.settle(ctx, t, s.githubRelease(t, true))
+	outcome, err := s.settle(ctx, t, flow.AsOne(s.gitTag, s.githubRelease(t, true)))
 	if err != nil {
 		return err
 	}
