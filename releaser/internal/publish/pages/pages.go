@@ -39,8 +39,9 @@ type Site struct {
 	Config  *config.Config
 	Scratch *git.Scratch
 	Remote  func(repository string) git.Remote
-	// Keys are the public keys that may have signed the feed.
-	Keys []crypto.PublicKey
+	// Keys returns the public keys that may have signed the feed. It is called
+	// once the feed has been fetched, so it may wait for them.
+	Keys func() []crypto.PublicKey
 	// Unverified reads the feed without checking its signature, for jobs that hold no key and write nothing.
 	Unverified bool
 	// Adopt returns a new feed that knows the releases from before it. Served holds
@@ -116,7 +117,7 @@ func (s *Site) Feed(ctx context.Context) (*feed.Feed, error) {
 }
 
 func (s *Site) readFeed(ctx context.Context, v *view) error {
-	trust := feed.Trust{Keys: s.Keys, Project: s.Config.Project, AllowExpired: true}
+	trust := feed.Trust{Keys: s.Keys(), Project: s.Config.Project, AllowExpired: true}
 	stored, served := v.at[s.feedPlace()], v.at[s.pagesPlace()]
 	var err error
 	if stored.Commit != "" {

@@ -38,12 +38,12 @@ func (r *run) check(ctx context.Context, t *flow.Task) (*candidate, error) {
 		if err := r.openTrust(ctx); err != nil {
 			return nil, err
 		}
-		keysErr := errors.Join(r.openKeys(ctx), r.openIdentities(ctx))
+		signing := r.startSigning(ctx)
 		if r.refs.ByName[record.RefPrefix+r.Tag].ID == "" {
-			return r.checkNew(ctx, t, keysErr)
+			return r.checkNew(ctx, t, signing)
 		}
-		if keysErr != nil {
-			return nil, keysErr
+		if err := signing(); err != nil {
+			return nil, err
 		}
 		s, err := r.checkSealed(ctx)
 		if err == nil && !s.withdrawn {
@@ -103,22 +103,22 @@ func (r *run) overtaken(ctx context.Context) *shipment {
 	return r.newShipment(seal, nil)
 }
 
-func (r *run) checkNew(ctx context.Context, t *flow.Task, keysErr error) (*candidate, error) {
+func (r *run) checkNew(ctx context.Context, t *flow.Task, signing func() error) (*candidate, error) {
 	policy, err := r.tagPolicy(ctx)
 	if err != nil {
-		return nil, errors.Join(err, keysErr)
+		return nil, errors.Join(err, signing())
 	}
 	c := &candidate{}
 	var tagErr error
 	if c.tag, tagErr = policy.Check(ctx, r.tagOrigin(), r.Tag, r.Now()); c.tag.Commit == "" || c.tag.Tag.Channel == "" {
-		return nil, errors.Join(tagErr, keysErr)
+		return nil, errors.Join(tagErr, signing())
 	}
 	if err := r.openCommit(ctx, c.tag.Commit, r.Tag); err != nil {
-		return nil, errors.Join(tagErr, keysErr, err)
+		return nil, errors.Join(tagErr, signing(), err)
 	}
 	checks := []func() error{
 		func() error { return r.checkSource(ctx, t, c) },
-		func() error { return r.checkHistory(ctx, c, keysErr == nil) },
+		func() error { return r.checkHistory(ctx, c, signing) },
 		func() error { return r.checkGate(ctx) },
 		func() (err error) { c.marks, err = r.marks(ctx, c.tag); return err },
 		func() error { return r.checkGitHub(ctx) },
@@ -127,7 +127,8 @@ func (r *run) checkNew(ctx context.Context, t *flow.Task, keysErr error) (*candi
 		func() error { return r.checkAudiences(ctx, t, r.audiences(c.tag.Tag.Channel, c.tag.Tag.Version)) },
 		func() error { return checkDist(r.Dist) },
 	}
-	if err := errors.Join(tagErr, keysErr, all(checks)); err != nil {
+	problems := all(checks)
+	if err := errors.Join(tagErr, signing(), problems); err != nil {
 		return nil, err
 	}
 	t.Did("%s on channel %s", r.Tag, c.tag.Tag.Channel)
@@ -171,15 +172,14 @@ func (r *run) checkSource(ctx context.Context, t *flow.Task, c *candidate) (err 
 }
 
 // checkHistory reads the feed, makes sure that it can be signed again, and finds the notes.
-func (r *run) checkHistory(ctx context.Context, c *candidate, haveKeys bool) error {
-	var feedErr error
-	if haveKeys {
-		var f *feed.Feed
-		if f, feedErr = r.site.Feed(ctx); feedErr == nil {
-			previous, _ := f.Channels[c.tag.Tag.Channel].Previous(c.tag.Tag.Version)
-			c.previous, c.published = previous.Tag, f.Channels[c.tag.Tag.Channel]
-			_, feedErr = r.signFeed(f)
-		}
+func (r *run) checkHistory(ctx context.Context, c *candidate, signing func() error) error {
+	f, feedErr := r.site.Feed(ctx)
+	if signing() != nil {
+		feedErr = nil // no feed verifies without its keys, and their fault is reported
+	} else if feedErr == nil {
+		previous, _ := f.Channels[c.tag.Tag.Channel].Previous(c.tag.Tag.Version)
+		c.previous, c.published = previous.Tag, f.Channels[c.tag.Tag.Channel]
+		_, feedErr = r.signFeed(f)
 	}
 	var err error
 	c.notes, err = r.notes(ctx, c.tag.Tag, c.tag.Commit, c.previous)

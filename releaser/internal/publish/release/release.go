@@ -147,6 +147,7 @@ type run struct {
 	workflows *sign.Workflows // nil if no identity is trusted
 	keyless   *sign.Keyless   // nil if a key signs
 
+	openingKeys  sync.WaitGroup // until keys, workflows and keyless may be read
 	adoption     adoption
 	assetDigests sync.Map // by asset id, where the server gives none
 	changed      atomic.Bool

@@ -85,6 +85,7 @@ func (r *run) signer(ctx context.Context) (sign.Signer, error) {
 
 // checkIdentity proves that this workflow can get a certificate, and that the project trusts it.
 func (r *run) checkIdentity(ctx context.Context) error {
+	r.openingKeys.Wait()
 	if r.keyless == nil {
 		return nil
 	}

@@ -69,8 +69,25 @@ func (r *run) openCommit(ctx context.Context, commit git.ID, where string) error
 		return tagged.Errorf("github", "%s is for %s, but this run is for %s\nRun it in a checkout of %[1]s.", where, tagged.GitHub, r.Repository)
 	}
 	r.cfg = tagged.Under(r.trusted)
-	r.site = &pages.Site{Config: r.cfg, Scratch: r.scratch, Remote: r.GitHub.Remote, Keys: r.keys, Adopt: r.adopt}
+	r.site = &pages.Site{Config: r.cfg, Scratch: r.scratch, Remote: r.GitHub.Remote, Keys: r.awaitKeys, Adopt: r.adopt}
 	return nil
+}
+
+// startSigning opens the keys and the identities beside the caller's requests,
+// since a key's password takes as long to try as several of those. The caller
+// must wait for the result before it returns.
+func (r *run) startSigning(ctx context.Context) (wait func() error) {
+	var err error
+	r.openingKeys.Go(func() { err = errors.Join(r.openKeys(ctx), r.openIdentities(ctx)) })
+	return func() error {
+		r.openingKeys.Wait()
+		return err
+	}
+}
+
+func (r *run) awaitKeys() []crypto.PublicKey {
+	r.openingKeys.Wait()
+	return r.keys
 }
 
 // openKeys gathers the public keys that this project's signatures may be by.
