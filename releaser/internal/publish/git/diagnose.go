@@ -16,8 +16,9 @@ var ErrStale = errors.New("the ref has moved since it was read")
 
 // Git has one exit status for every failure, so its messages have to be read.
 var (
-	saysDenied = regexp.MustCompile(`(?i)authentication failed|could not read (username|password)|invalid credentials|` +
+	saysDenied = regexp.MustCompile(`(?i)authentication failed|could not read (username|password)|invalid credentials|does not accept the token|` +
 		`(error:|HTTP) 40[13]\b|permission denied \(|permission to \S+ denied|host key verification failed`)
+	asksForLogin  = regexp.MustCompile(`could not read Username for '[^']*': terminal prompts disabled`)
 	saysAbsent    = regexp.MustCompile(`(?i)repository (\S+ )?not found|does not appear to be a git repository|(error:|HTTP) 404\b`)
 	saysMoved     = regexp.MustCompile(`(error:|HTTP) 30[1278]\b`)
 	saysThrottled = regexp.MustCompile(`(?i)rate limit|(error:|HTTP) (408|429)\b`)
@@ -34,6 +35,9 @@ var (
 // diagnose classes a failed network command by what git said. Networks fail in
 // more ways than can be listed, so what is not known to last is transient.
 func (r Remote) diagnose(command, messages string) error {
+	if r.sendsToken() {
+		messages = asksForLogin.ReplaceAllString(messages, "the server does not accept the token")
+	}
 	err := fmt.Errorf("git %s %s: %s", command, r, messages)
 	switch {
 	case saysThrottled.MatchString(messages):

@@ -83,7 +83,7 @@ func TestCredentials(t *testing.T) {
 	check(t, clone.Open().PushTag(ctx, remote, "v1.0.0"))
 
 	for want, bad := range map[string]git.Remote{
-		"Give a token":   {URL: remote.URL, Token: "wrong-secret"},
+		"does not accept the token\nGive a token": {URL: remote.URL, Token: "wrong-secret"},
 		"Set GITHUB":     {URL: strings.Replace(remote.URL, "://", "://me:wrong-secret@", 1)},
 		"Check the repo": {URL: box.GitHub.RepoURL("acme/absent"), Token: box.Token},
 	} {
