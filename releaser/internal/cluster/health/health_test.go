@@ -242,3 +242,25 @@ func TestFinishedWaitsForTheEndOfARunningPod(t *testing.T) {
 		t.Errorf("got %v after %d looks", err, looks.Load())
 	}
 }
+
+// The statuses are those that Kubernetes 1.34 writes when a Deployment that has missed its deadline is rolled back.
+func TestOnlyTheCurrentReplicaSetMissesADeadline(t *testing.T) {
+	const set = `{metadata: {name: %s, annotations: {deployment.kubernetes.io/revision: "%d"}, ownerReferences: [{uid: app, controller: true}]}}`
+	for late, fails := range map[string]bool{"app-good": true, "app-bad": false} {
+		checker, _ := serve(t, func(look int) world {
+			status := fmt.Sprintf(`replicas: 2, conditions: [{type: Progressing, status: "False", reason: ProgressDeadlineExceeded,
+  message: 'ReplicaSet "%s" has timed out progressing.'}]`, late)
+			if look > 1 {
+				status = "replicas: 1"
+			}
+			return world{
+				"app":         `{metadata: {uid: app, annotations: {deployment.kubernetes.io/revision: "3"}}, status: {updatedReplicas: 1, availableReplicas: 1, ` + status + "}}",
+				"replicasets": "items: [" + fmt.Sprintf(set, "app-good", 3) + "," + fmt.Sprintf(set, "app-bad", 2) + "]",
+				"pods":        "items: []",
+			}
+		})
+		if err := checker.Ready(t.Context(), app("Deployment.apps")); (err != nil) != fails {
+			t.Errorf("with the deadline of %s: %v", late, err)
+		}
+	}
+}

@@ -3,7 +3,9 @@ package health
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -74,12 +76,27 @@ func (c Checker) deployment(ctx context.Context, o Object) (state, error) {
 	if err != nil {
 		return state{}, err
 	}
-	for _, set := range sets.Items {
+	var current *appsv1.ReplicaSet
+	for i, set := range sets.Items {
 		if metav1.IsControlledBy(&set, d) && set.Annotations[revision] == d.Annotations[revision] {
-			return c.withPods(ctx, s, &set, set.Spec.Selector, "", "")
+			current = &sets.Items[i]
+		} else {
+			forgetDeadline(d, set.Name)
 		}
 	}
-	return s, nil
+	if s = deploymentState(d); current == nil {
+		return s, nil
+	}
+	return c.withPods(ctx, s, current, current.Spec.Selector, "", "")
+}
+
+// forgetDeadline drops a missed deadline that is about a ReplicaSet which d has left. When a
+// Deployment returns to an earlier ReplicaSet, its controller keeps that condition, under the
+// new generation, until it sees progress. Only the message tells what the condition is about.
+func forgetDeadline(d *appsv1.Deployment, left string) {
+	d.Status.Conditions = slices.DeleteFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
+		return c.Type == appsv1.DeploymentProgressing && strings.HasPrefix(c.Message, fmt.Sprintf("ReplicaSet %q ", left))
+	})
 }
 
 func (c Checker) statefulSet(ctx context.Context, o Object) (state, error) {
