@@ -59,7 +59,7 @@ func (f *clusterFlags) registerChange(command *cobra.Command) {
 func (f *clusterFlags) registerApply(command *cobra.Command) {
 	f.registerChange(command)
 	set := command.Flags()
-	set.StringArrayVar(&f.mirrors, "mirror", nil, "look for charts under TO before FROM, given as `FROM=TO`; may be repeated")
+	set.StringArrayVar(&f.mirrors, "mirror", nil, "look for charts under TO before FROM, given as `FROM=TO`; may be repeated; the cluster remembers it until it is given another, or none")
 	set.BoolVar(&f.skipTests, "skip-tests", false, "do not run the charts' Helm tests")
 }
 
@@ -80,31 +80,39 @@ func (a *app) product(f clusterFlags) (install.Product, error) {
 			problems = append(problems, fault.Invalid("%s %q is not a name\nUse up to 63 lower-case letters, digits and dashes.", flag[0], flag[1]))
 		}
 	}
-	var keysErr, feedErr, sourceErr error
+	var keysErr, feedErr, mirrorsErr error
 	p.Keys, keysErr = readKeyFlags(f.keys)
 	if f.feed != "" {
 		p.FeedURL, feedErr = source.Locate(f.feed)
 	}
-	p.Source, sourceErr = f.source()
-	return p, errors.Join(append(problems, keysErr, feedErr, sourceErr)...)
+	p.Source = f.source()
+	p.Mirrors, mirrorsErr = parseMirrors(f.mirrors)
+	return p, errors.Join(append(problems, keysErr, feedErr, mirrorsErr)...)
 }
 
-func (f clusterFlags) source() (*source.Client, error) {
+func (f clusterFlags) source() *source.Client {
 	// The user agent has no version here: a feed's host learns nothing about who asks.
 	transport := httpx.New(httpx.Options{Proxy: http.ProxyFromEnvironment, PlainHTTP: f.plainHTTP})
-	client := &source.Client{
+	return &source.Client{
 		Transport: transport, PlainHTTP: f.plainHTTP,
 		Registry: &oci.Client{Transport: transport, Keychain: authn.DefaultKeychain, PlainHTTP: f.plainHTTP},
 		Retry:    retry.Policy{Tries: 4, First: 500 * time.Millisecond, Longest: 4 * time.Second, Patience: time.Minute},
 	}
-	for _, text := range f.mirrors {
+}
+
+// parseMirrors returns nil if no mirror is given, and an empty list for the word none.
+func parseMirrors(texts []string) (mirrors []source.Mirror, err error) {
+	if slices.Equal(texts, []string{"none"}) {
+		return []source.Mirror{}, nil
+	}
+	for _, text := range texts {
 		mirror, err := source.ParseMirror(text)
 		if err != nil {
 			return nil, err
 		}
-		client.Mirrors = append(client.Mirrors, mirror)
+		mirrors = append(mirrors, mirror)
 	}
-	return client, nil
+	return mirrors, nil
 }
 
 func (f clusterFlags) loader() clientcmd.ClientConfig {

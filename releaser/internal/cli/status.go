@@ -148,6 +148,9 @@ func (s productStatus) text() string {
 		facts.add("Previous", s.Previous)
 	}
 	facts.add("Feed", s.FeedURL)
+	for _, m := range s.Mirrors {
+		facts.add("Mirror", m.From+"="+m.To)
+	}
 	for _, failure := range s.Failed {
 		facts.add("Rolled back", fmt.Sprintf("%s at %s: %s", failure.Tag, failure.Time.Format(time.RFC3339), firstLine(failure.Reason)))
 	}

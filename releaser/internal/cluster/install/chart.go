@@ -75,7 +75,11 @@ func (s *session) fetchChart(ctx context.Context, p feed.Package) (archive, erro
 	if a, ok := s.archives[p.Digest]; ok {
 		return a, nil
 	}
-	data, err := s.Source.Chart(ctx, s.FeedURL, p)
+	mirrors := s.Mirrors
+	if mirrors == nil {
+		mirrors = s.state.Feed.Mirrors
+	}
+	data, err := s.Source.Chart(ctx, s.FeedURL, p, mirrors...)
 	if err != nil {
 		return archive{}, err
 	}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 )
 
@@ -19,7 +20,7 @@ type Source interface {
 	// Feed returns the feed at url if trust accepts it. Its errors wrap those of [feed.Verify].
 	Feed(ctx context.Context, url string, trust feed.Trust) (*feed.Feed, error)
 	// Chart returns p's archive if it has p's digest. Locations may be relative to feedURL.
-	Chart(ctx context.Context, feedURL string, p feed.Package) ([]byte, error)
+	Chart(ctx context.Context, feedURL string, p feed.Package, mirrors ...source.Mirror) ([]byte, error)
 }
 
 // A Product is one project's packages on one cluster. Its operations can be
@@ -36,6 +37,8 @@ type Product struct {
 	// FeedURL and Keys are remembered, so they are needed only the first time.
 	FeedURL string
 	Keys    []crypto.PublicKey
+	// Mirrors are remembered too. Unless nil, they replace the remembered ones.
+	Mirrors []source.Mirror
 
 	// Holder tells others who holds the Lease, such as "ada@laptop".
 	Holder string
@@ -178,6 +181,8 @@ type Status struct {
 	FeedURL   string `json:"feed"`
 	Sequence  int64  `json:"sequence"`
 	Channel   string `json:"channel,omitempty"`
+	// Mirrors are those that the commands remember. Like FeedURL, they are shown without credentials.
+	Mirrors []source.Mirror `json:"mirrors,omitempty"`
 	// ID is the installed release. It has no tag if nothing is installed.
 	feed.ID
 	// Previous is the tag that a rollback returns to.

@@ -154,6 +154,9 @@ func (s *session) save(ctx context.Context, change func(*state.State)) error {
 func (s *session) update(ctx context.Context, change func(*state.State)) error {
 	updated, err := s.store().Update(ctx, func(current *state.State) error {
 		change(current)
+		if s.Mirrors != nil {
+			current.Feed.Mirrors = s.Mirrors
+		}
 		if s.feed == nil {
 			return nil
 		}

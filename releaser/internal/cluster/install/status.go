@@ -53,6 +53,9 @@ func (s *session) status(ctx context.Context) (status Status, err error) {
 		Product: s.Name, Namespace: s.Namespace, FeedURL: source.Display(s.state.Feed.URL), Sequence: s.state.Feed.Sequence,
 		Channel: current.Channel, ID: current.ID, Failed: s.state.Failed, Journal: s.state.Journal, Packages: []PackageStatus{},
 	}
+	for _, m := range s.state.Feed.Mirrors {
+		status.Mirrors = append(status.Mirrors, source.Mirror{From: source.Display(m.From), To: source.Display(m.To)})
+	}
 	if s.state.Previous != nil {
 		status.Previous = s.state.Previous.Tag
 	}

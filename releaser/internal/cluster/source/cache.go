@@ -164,7 +164,8 @@ func (f *cachedFeed) fetch(ctx context.Context, client *Client, u *url.URL) erro
 }
 
 // Chart is [Client.Chart]. The caller must not change the archive.
-func (r Reader) Chart(ctx context.Context, feedAddress string, pkg feed.Package) ([]byte, error) {
+// Only the client's own mirrors count: an operator goes by its spec, and not by what a command has left in the cluster.
+func (r Reader) Chart(ctx context.Context, feedAddress string, pkg feed.Package, _ ...Mirror) ([]byte, error) {
 	archive, err, _ := r.Cache.downloads.Do(pkg.Digest+r.Route, func() (any, error) {
 		if archive := r.Cache.useChart(pkg.Digest, nil); archive != nil {
 			return archive, nil

@@ -59,13 +59,14 @@ func (m Mirror) apply(location string) (string, bool) {
 // Chart returns a package's archive, which has the digest that the feed gives.
 // It asks each location in turn, mirrors first, and only then tries again those
 // that failed for a passing reason. Relative locations start at the feed's address.
-func (c *Client) Chart(ctx context.Context, feedAddress string, pkg feed.Package) ([]byte, error) {
+// The given mirrors come after the client's own.
+func (c *Client) Chart(ctx context.Context, feedAddress string, pkg feed.Package, mirrors ...Mirror) ([]byte, error) {
 	c.init()
 	base, err := parse(feedAddress)
 	if err != nil {
 		return nil, err
 	}
-	places := c.places(base, pkg.Locations)
+	places := resolve(base, pkg.Locations, slices.Concat(c.Mirrors, mirrors))
 	problems := make([]error, len(places))
 	archive, err := retry.Value(ctx, c.Retry, func() ([]byte, error) {
 		for i, place := range places {
@@ -85,8 +86,8 @@ func (c *Client) Chart(ctx context.Context, feedAddress string, pkg feed.Package
 	return nil, unavailable(pkg, places, problems)
 }
 
-// places resolves a package's locations, and puts their mirrors before them.
-func (c *Client) places(base *url.URL, locations []string) []string {
+// resolve makes a package's locations absolute, and puts their mirrors before them.
+func resolve(base *url.URL, locations []string, mirrors []Mirror) []string {
 	var mirrored, own []string
 	for _, location := range locations {
 		if !strings.HasPrefix(location, ociScheme) {
@@ -98,7 +99,7 @@ func (c *Client) places(base *url.URL, locations []string) []string {
 			location = u.String()
 		}
 		own = append(own, location)
-		for _, m := range c.Mirrors {
+		for _, m := range mirrors {
 			if place, ok := m.apply(location); ok {
 				mirrored = append(mirrored, place)
 			}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/envelope"
 )
 
@@ -18,6 +19,8 @@ type Feed struct {
 	RetiredKeys []string `json:"retiredKeys,omitempty"`
 	// Sequence is the highest seen.
 	Sequence int64 `json:"sequence"`
+	// Mirrors are the last that a command was given.
+	Mirrors []source.Mirror `json:"mirrors,omitempty"`
 }
 
 // Trusted returns the keys to verify the next feed with. Given keys replace
