@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"helm.sh/helm/v3/pkg/action"
@@ -21,8 +22,8 @@ import (
 type preflight struct {
 	*session
 	on stage
-	// objects are each package's, as the steps so far leave them.
-	objects map[string][]manifest.Object
+	// objects are each package's, as the changes so far leave them, and atStart as the present step finds them.
+	objects, atStart map[string][]manifest.Object
 	// changed says that something earlier has changed what a template may look up.
 	changed bool
 	// injectorChanges says that something earlier installs or upgrades the injector.
@@ -64,6 +65,7 @@ func (s *session) check(ctx context.Context, steps ...step) (forecasts [][]forec
 		}
 	}
 	for n, planned := range steps {
+		p.atStart = maps.Clone(p.objects)
 		var problems []error
 		row := make([]forecast, len(planned.changes))
 		for i, c := range planned.changes {
@@ -100,6 +102,9 @@ func (p *preflight) checkChange(ctx context.Context, planned step, c change, liv
 	}
 	before := p.objects[c.name]
 	p.objects[c.name] = f.all()
+	if err := p.refuseMoves(c.name, f.objects); err != nil {
+		return f, err
+	}
 	if p.DryRun {
 		if f.diff, err = diff(before, f.all(), planned.backward); err != nil {
 			return f, err

@@ -98,8 +98,12 @@ func (t *trial) object(ctx context.Context, o manifest.Object) error {
 		return t.patch(t.before[i], o)
 	}
 	if helmOwner(live) != t.place {
-		return fault.Refused("%s exists, and is not part of Helm release %s\nDelete it, or mark it as that release's with the annotations %s and %s.",
-			manifest.Name(o), t.place, helmName, helmNamespace)
+		fix := "Delete it, or mark it"
+		if precious(o) {
+			fix = "To keep its data, mark it"
+		}
+		return fault.Refused("%s exists, and is not part of Helm release %s\n%s as that release's with the annotations %s=%s and %s=%s.",
+			manifest.Name(o), t.place, fix, helmName, t.place.ReleaseName, helmNamespace, t.place.Namespace)
 	}
 	return t.patch(o, o)
 }
