@@ -669,6 +669,12 @@ spec:
                 x-kubernetes-validations:
                 - message: queries need a server; set prometheus.url or prometheus.service
                   rule: '!has(self.queries) || size(self.queries) == 0 || has(self.prometheus)'
+              valuesFromDigest:
+                description: |-
+                  Pins what the Secrets in valuesFrom hold. While they hold anything else, no operation begins.
+                  A Fleet sets it, so that a change of those Secrets goes through its waves.
+                maxLength: 64
+                type: string
               version:
                 description: The one tag to run. It counts as approved in every mode,
                   and waits only for a window.

@@ -48,6 +48,7 @@ type FleetList struct {
 type FleetSpec struct {
 	// Each cluster's Installation. Its mode, range, soak and approval choose the release of the whole fleet.
 	// +kubebuilder:validation:XValidation:rule="!has(self.kubeconfig)",message="the waves choose the clusters; leave out kubeconfig"
+	// +kubebuilder:validation:XValidation:rule="!has(self.valuesFromDigest)",message="the Fleet sets valuesFromDigest itself; leave it out"
 	// +kubebuilder:validation:XValidation:rule="!has(self.suspend)",message="write suspend beside template, not in it"
 	// +kubebuilder:validation:XValidation:rule="has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__ == oldSelf.__namespace__ : !has(oldSelf.__namespace__)",message="an installed product cannot move to another namespace; make a new Fleet"
 	Template InstallationSpec `json:"template"`

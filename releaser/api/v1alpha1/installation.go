@@ -72,6 +72,11 @@ type InstallationSpec struct {
 	// +listMapKey=name
 	// +optional
 	Packages []Package `json:"packages,omitempty"`
+	// Pins what the Secrets in valuesFrom hold. While they hold anything else, no operation begins.
+	// A Fleet sets it, so that a change of those Secrets goes through its waves.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	ValuesFromDigest string `json:"valuesFromDigest,omitempty"`
 	// When another release is installed.
 	// +kubebuilder:default={}
 	// +optional

@@ -18,6 +18,8 @@ const (
 const (
 	ReasonHealthy   = "Healthy"
 	ReasonUnhealthy = "Unhealthy"
+	// ReasonSettingsPending goes with Ready=True: the product is healthy, but the spec's packages and values may not be applied now.
+	ReasonSettingsPending = "SettingsPending"
 	// ReasonDrifted says that someone has put another chart in a package's place with Helm.
 	ReasonDrifted      = "Drifted"
 	ReasonNotInstalled = "NotInstalled"

@@ -34,6 +34,7 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 )
 
@@ -179,7 +180,7 @@ func (r *reconciler) carryOut(ctx context.Context, fleet *v1alpha1.Fleet, p *pla
 			outdated = err
 		} else if err != nil && failed == nil {
 			failed = fmt.Errorf("writing Installation %s: %w", inst.Name, err)
-			r.events.Eventf(fleet, nil, corev1.EventTypeWarning, "WriteFailed", "Reconcile", "%.1000s", failed.Error())
+			r.events.Eventf(fleet, nil, corev1.EventTypeWarning, "WriteFailed", "Reconcile", "%s", report.Shorten(failed.Error()))
 		}
 		return err == nil
 	}

@@ -36,6 +36,7 @@ func enrol(w world) (waves [][]*member, strays []*v1alpha1.Installation, err err
 		}
 	}
 	waves = make([][]*member, len(spec.Waves))
+	secrets := byName(w.secrets)
 	for _, secret := range w.secrets {
 		matches := func(s labels.Selector) bool { return s.Matches(labels.Set(secret.Labels)) }
 		i := slices.IndexFunc(selectors[:len(waves)], matches)
@@ -51,6 +52,7 @@ func enrol(w world) (waves [][]*member, strays []*v1alpha1.Installation, err err
 				}
 			}
 		}
+		m.spec.ValuesFromDigest = access.ValuesFromDigest(m.spec.Packages, secrets)
 		if m.digest, err = report.Digest(m.spec); err != nil {
 			return nil, nil, err
 		}
@@ -60,6 +62,14 @@ func enrol(w world) (waves [][]*member, strays []*v1alpha1.Installation, err err
 		slices.SortFunc(wave, func(a, b *member) int { return cmp.Compare(a.name, b.name) })
 	}
 	return waves, slices.Collect(maps.Values(byCluster)), nil
+}
+
+func byName(secrets []corev1.Secret) map[string]*corev1.Secret {
+	named := make(map[string]*corev1.Secret, len(secrets))
+	for i := range secrets {
+		named[secrets[i].Name] = &secrets[i]
+	}
+	return named
 }
 
 // holdsKubeconfig tells it from the other Secrets that Cluster API gives a cluster's labels.

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/access"
 )
 
 func decode[T any](t *testing.T, text string) (value T) {
@@ -41,6 +42,7 @@ upgrade: {windows: [{schedule: 0 2 * * *, duration: 1h}]}`,
 	} {
 		want := decode[v1alpha1.InstallationSpec](t, text)
 		want.Kubeconfig, want.Version, want.Upgrade.Mode, want.DeletionPolicy = &v1alpha1.SecretKey{SecretName: cluster}, "v1", v1alpha1.ModeNotify, v1alpha1.DeletionKeep
+		want.ValuesFromDigest = access.ValuesFromDigest(want.Packages, nil)
 		if diff := cmp.Diff(want, s.inst(cluster).Spec); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", cluster, diff)
 		}

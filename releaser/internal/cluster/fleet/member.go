@@ -100,6 +100,9 @@ func (m *member) stateFor(goal v1alpha1.Release) v1alpha1.ClusterState {
 		return v1alpha1.ClusterStalled
 	case m.inst.Status.Operation != nil || m.inst.Status.Tag == "" || goal.Tag != "" && m.inst.Status.Tag != goal.Tag || ready.Status == metav1.ConditionUnknown:
 		return v1alpha1.ClusterProgressing
+	// A cluster that has not tried a change cannot vouch for it.
+	case ready.Reason == v1alpha1.ReasonSettingsPending:
+		return v1alpha1.ClusterProgressing
 	case ready.Status != metav1.ConditionTrue:
 		return v1alpha1.ClusterUnhealthy
 	}

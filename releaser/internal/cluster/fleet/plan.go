@@ -12,6 +12,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/access"
 	"github.com/slipway/slipway/releaser/internal/cluster/policy"
 	"github.com/slipway/slipway/releaser/internal/cluster/report"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -88,6 +89,11 @@ func (p *planner) prepare() (err error) {
 	// Approving a wave, or reading the feed more often, is no request to try again.
 	template := p.spec.Template
 	template.DeletionPolicy, template.Feed.Interval = "", ""
+	packages := slices.Clone(template.Packages)
+	for _, o := range p.spec.Overrides {
+		packages = append(packages, o.Packages...)
+	}
+	template.ValuesFromDigest = access.ValuesFromDigest(packages, byName(p.secrets))
 	if p.attempt, err = report.Digest(template, p.spec.Overrides, p.retry()); err != nil {
 		return err
 	}

@@ -125,7 +125,10 @@ func (p *planner) move(n int) *wait {
 	if held := p.hold(wave); held != nil && (len(queue) > 0 || behind) {
 		return held
 	}
-	for _, m := range queue {
+	// A cluster that is still at its last turn has its place already.
+	idle := func(m *member) bool { return m.inst == nil || m.inst.Status.Operation == nil }
+	atWork := slices.DeleteFunc(slices.Clone(queue), idle)
+	for _, m := range append(atWork, slices.DeleteFunc(queue, func(m *member) bool { return !idle(m) })...) {
 		if hasRoom(wave, len(busy)) {
 			p.give(m, p.goal(m).Tag, p.goesBack())
 			busy = append(busy, m)

@@ -122,15 +122,20 @@ func (p *pass) ready(stalled *metav1.Condition) *metav1.Condition {
 		return report.True(v1alpha1.ReasonHealthy, "%s is healthy", p.seen.Tag)
 	case p.feed != nil && p.release(p.seen.Tag) == nil:
 		return report.True(v1alpha1.ReasonHealthy, "%s is healthy; the feed does not have its charts, so the spec's packages and values wait for the first upgrade", p.seen.Tag)
+	case p.wishes.held:
+		return report.True(v1alpha1.ReasonSettingsPending, "%s is healthy; %s", p.seen.Tag, heldNotice)
 	case p.feed == nil || p.spec.Suspend:
-		return report.True(v1alpha1.ReasonHealthy, "%s is healthy; the spec's packages and values are yet to be applied", p.seen.Tag)
+		return report.True(v1alpha1.ReasonSettingsPending, "%s is healthy; the spec's packages and values are yet to be applied", p.seen.Tag)
 	}
 	return report.Unknown(v1alpha1.ReasonProgressing, "The spec's packages and values are yet to be applied")
 }
 
 func (p *pass) upToDate() *metav1.Condition {
-	if next := p.decision.Next; next != nil && p.spec.Suspend {
+	switch next := p.decision.Next; {
+	case next != nil && p.spec.Suspend:
 		return report.False(v1alpha1.ReasonSuspended, "%s is due, but the Installation is suspended", next.Tag)
+	case next != nil && p.wishes.held && p.status.Operation == nil:
+		return report.False(v1alpha1.ReasonSettingsPending, "%s is due, but %s", next.Tag, heldNotice)
 	}
 	return report.UpToDate(p.decision.Reason, p.decision.Message)
 }

@@ -66,6 +66,9 @@ func (p *pass) step(ctx context.Context, op *v1alpha1.Operation) (changed bool, 
 	if err := cmp.Or(p.wishErr, p.feedErr); err != nil {
 		return false, err
 	}
+	if p.wishes.held && op.Action != v1alpha1.ActionDowngrade {
+		return false, errors.New(heldNotice)
+	}
 	if to == nil {
 		return false, fmt.Errorf("the feed no longer describes %s", op.To)
 	}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/access"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
@@ -59,6 +60,10 @@ func (p *pass) uninstall(ctx context.Context) error {
 		}
 		return err
 	}
+	if p.hasLeftItsFleet(ctx) {
+		p.announce(warning("NotUninstalled", "the product stays, because the Secret "+p.spec.Kubeconfig.SecretName+" is gone"))
+		return nil
+	}
 	if err := p.connect(ctx); err != nil {
 		return err
 	}
@@ -73,4 +78,14 @@ func (p *pass) uninstall(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// hasLeftItsFleet reports whether the Secret of a Fleet's cluster is gone, which is how such a cluster is
+// retired. To wait for it would be to uninstall from whichever cluster next gets a Secret of that name.
+func (p *pass) hasLeftItsFleet(ctx context.Context) bool {
+	if p.spec.Kubeconfig == nil || p.inst.Labels[v1alpha1.LabelFleet] == "" {
+		return false
+	}
+	_, err := p.Feeds.Secrets.Key(ctx, *p.spec.Kubeconfig, access.KubeconfigKey)
+	return errors.Is(err, fault.ErrInvalid)
 }

@@ -23,7 +23,7 @@ func (p *pass) rest(ctx context.Context) error {
 	if err == nil && p.feed != nil {
 		err = p.decide()
 	}
-	if err == nil && p.feed != nil && !p.spec.Suspend {
+	if err == nil && p.feed != nil && !p.spec.Suspend && !p.wishes.held {
 		if err = p.act(ctx); p.status.Operation != nil {
 			return err
 		}

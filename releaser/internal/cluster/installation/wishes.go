@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
@@ -22,20 +24,28 @@ type wishes struct {
 	digest string
 	// attempt changes with whatever may let something that has failed succeed.
 	attempt string
+	// held says that the Secrets hold something else than the spec pins.
+	held bool
 }
 
-func readWishes(ctx context.Context, secrets access.Secrets, inst *v1alpha1.Installation) (*wishes, error) {
-	w := &wishes{settings: map[string]install.Settings{}}
+// heldNotice says why held wishes are not carried out.
+const heldNotice = "a Secret in valuesFrom has changed, and waits until the Fleet renews spec.valuesFromDigest"
+
+func readWishes(ctx context.Context, secrets access.Secrets, inst *v1alpha1.Installation) (w *wishes, err error) {
+	w = &wishes{settings: map[string]install.Settings{}}
 	// The digests are in the status. Without a Secret's UID, its content cannot be guessed from them.
 	var salt []string
+	read := map[string]*corev1.Secret{}
 	for _, pkg := range inst.Spec.Packages {
 		var files [][]byte
 		for _, ref := range pkg.ValuesFrom {
-			secret, err := secrets.Get(ctx, ref.SecretName)
-			if err != nil {
-				return nil, err
+			if read[ref.SecretName] == nil { // once, so that the digest is of the very values that are applied
+				if read[ref.SecretName], err = secrets.Get(ctx, ref.SecretName); err != nil {
+					return nil, err
+				}
 			}
-			data, err := access.Entry(secret, cmp.Or(ref.Key, "values.yaml"))
+			secret := read[ref.SecretName]
+			data, err := access.Entry(secret, cmp.Or(ref.Key, access.ValuesKey))
 			if err != nil {
 				return nil, err
 			}
@@ -54,6 +64,8 @@ func readWishes(ctx context.Context, secrets access.Secrets, inst *v1alpha1.Inst
 		w.names = append(w.names, pkg.Name)
 		w.settings[pkg.Name] = install.Settings{Values: values, ResetValues: files != nil, HA: pkg.HA, ReleaseName: pkg.ReleaseName, Namespace: pkg.Namespace}
 	}
+	pin := inst.Spec.ValuesFromDigest
+	w.held = pin != "" && pin != access.ValuesFromDigest(inst.Spec.Packages, read)
 	return w, w.seal(inst, salt)
 }
 

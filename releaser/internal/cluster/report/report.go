@@ -115,10 +115,11 @@ func (all Conditions) Summary() string {
 	for _, notable := range []metav1.Condition{
 		{Type: v1alpha1.ConditionStalled}, {Type: v1alpha1.ConditionReconciling}, {Type: v1alpha1.ConditionWithdrawn},
 		{Type: v1alpha1.ConditionFeedReady, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse},
+		{Type: v1alpha1.ConditionReady, Reason: v1alpha1.ReasonSettingsPending},
 		{Type: v1alpha1.ConditionUpToDate, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionDataPlaneCurrent, Status: metav1.ConditionFalse},
 		{Type: v1alpha1.ConditionUpToDate}, {Type: v1alpha1.ConditionReady},
 	} {
-		if c := meta.FindStatusCondition(*all.List, notable.Type); c != nil && c.Status == cmp.Or(notable.Status, c.Status) {
+		if c := meta.FindStatusCondition(*all.List, notable.Type); c != nil && c.Status == cmp.Or(notable.Status, c.Status) && c.Reason == cmp.Or(notable.Reason, c.Reason) {
 			return Brief(c.Message)
 		}
 	}
