@@ -39,7 +39,7 @@ func (s *session) recover(ctx context.Context) error {
 		s.voice.warnf("the unfinished %s to %s by %s would be undone first", j.Operation, j.Tag, j.Holder)
 		return nil
 	}
-	s.voice.say("undoing the interrupted %s to %s by %s", j.Operation, j.Tag, j.Holder)
+	s.voice.say("undoing the interrupted %s by %s", describeStep(j.Operation, j.Tag), j.Holder)
 	if err := s.save(ctx, func(current *state.State) {
 		if s.reason != "" && !j.Undoing && j.Operation == "upgrade" && j.Tag != current.Current.Tag {
 			current.Fail(j.Tag, s.reason, s.Now())
