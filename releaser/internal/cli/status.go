@@ -156,9 +156,9 @@ func (s productStatus) text() string {
 	}
 	switch j := s.Journal; {
 	case j != nil && s.Holder != "":
-		facts.add("Under way", fmt.Sprintf("%s to %s by %s", j.Operation, j.Tag, s.Holder))
+		facts.add("Under way", fmt.Sprintf("%s by %s", j.Step(), s.Holder))
 	case j != nil:
-		facts.add("Interrupted", fmt.Sprintf("%s to %s by %s; run it again", j.Operation, j.Tag, j.Holder))
+		facts.add("Interrupted", fmt.Sprintf("%s by %s; run it again", j.Step(), j.Holder))
 	case s.Holder != "":
 		facts.add("Locked", "by "+s.Holder)
 	}

@@ -174,7 +174,7 @@ func (s *session) catchUpCRDs(ctx context.Context, planned step, forecasts []for
 
 func (s *session) openJournal(ctx context.Context, operation string, planned step) error {
 	if s.state.Journal != nil {
-		s.voice.say("going on with the interrupted %s", describeStep(s.state.Journal.Operation, planned.id.Tag))
+		s.voice.say("going on with the interrupted %s", s.state.Journal.Step())
 		return nil
 	}
 	j := &state.Journal{
@@ -196,7 +196,7 @@ func (s *session) openJournal(ctx context.Context, operation string, planned ste
 	if _, err := outcome.Encode(); err != nil {
 		return err
 	}
-	s.voice.say("%s", describeStep(operation, planned.id.Tag))
+	s.voice.say("%s", j.Step())
 	return s.save(ctx, func(current *state.State) {
 		s.recordWorld(current)
 		current.Journal = j
@@ -301,11 +301,4 @@ func (s *session) advance(current *state.State, planned step) {
 		next.Added = slices.DeleteFunc(after.names(), func(name string) bool { _, was := s.world[name]; return was })
 	}
 	current.Current, current.Journal = next, nil
-}
-
-func describeStep(operation, tag string) string {
-	if operation == "install" {
-		return "install of " + tag
-	}
-	return operation + " to " + tag
 }

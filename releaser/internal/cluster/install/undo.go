@@ -36,10 +36,10 @@ func (s *session) recover(ctx context.Context) error {
 	j := s.state.Journal
 	s.result.Undone = j.Tag
 	if s.DryRun {
-		s.voice.warnf("the unfinished %s to %s by %s would be undone first", j.Operation, j.Tag, j.Holder)
+		s.voice.warnf("the unfinished %s by %s would be undone first", j.Step(), j.Holder)
 		return nil
 	}
-	s.voice.say("undoing the interrupted %s by %s", describeStep(j.Operation, j.Tag), j.Holder)
+	s.voice.say("undoing the interrupted %s by %s", j.Step(), j.Holder)
 	if err := s.save(ctx, func(current *state.State) {
 		if s.reason != "" && !j.Undoing && j.Operation == "upgrade" && j.Tag != current.Current.Tag {
 			current.Fail(j.Tag, s.reason, s.Now())
@@ -50,7 +50,7 @@ func (s *session) recover(ctx context.Context) error {
 	}
 	unhealthy, err := s.undo(ctx)
 	if err != nil {
-		return fmt.Errorf("undoing the %s to %s: %w\nMend the cause and run the command again, or take that package back with helm rollback.", j.Operation, j.Tag, err)
+		return fmt.Errorf("undoing the %s: %w\nMend the cause and run the command again, or take that package back with helm rollback.", j.Step(), err)
 	}
 	if unhealthy != nil {
 		s.voice.warnf("the packages are back, but %v", unhealthy)

@@ -102,6 +102,14 @@ type Journal struct {
 	Entries []Entry `json:"entries"`
 }
 
+// Step names it in a sentence, as in "the upgrade to v2".
+func (j *Journal) Step() string {
+	if j.Operation == "install" {
+		return "install of " + j.Tag
+	}
+	return j.Operation + " to " + j.Tag
+}
+
 // An Entry is a package as the step found it.
 type Entry struct {
 	Package string `json:"package"`
