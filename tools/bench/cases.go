@@ -15,7 +15,7 @@ func cases() []benchCase {
 	return []benchCase{
 		{"warm", "Warm Go cache", 3, warm},
 		{"rerun", "Rerun of a finished release", 2, rerun},
-		{"latency", "50 ms added to each request", 3, latency},
+		{"latency", "50 ms added to each request", 5, latency},
 		{"bare", "Bare binaries instead of archives", 3, bare},
 		{"heavy", "Heavy binaries", 2, heavy},
 		{"bytes", "Ten times the bytes", 1, tenTimesTheBytes},
