@@ -76,9 +76,18 @@ linters:
           deny:
             - {pkg: github.com/go-git/go-git, desc: go-git stays behind git}
         sigstore:
-          files: ["**/releaser/**", "!**/publish/sign/**", "!$test"]
+          files: ["**/releaser/**", "!**/publish/sign/**", "!**/cmd/slipway/**", "!$test"]
           deny:
             - {pkg: github.com/sigstore, desc: Sigstore stays behind sign}
+        cloud:
+          files: ["**/releaser/**", "!**/cmd/slipway/**", "!$test"]
+          deny:
+            - {pkg: gocloud.dev/blob/, desc: only cmd/slipway links cloud drivers}
+            - {pkg: github.com/sigstore/sigstore/pkg/signature/kms/aws, desc: only cmd/slipway links cloud drivers}
+            - {pkg: github.com/sigstore/sigstore/pkg/signature/kms/gcp, desc: only cmd/slipway links cloud drivers}
+            - {pkg: github.com/sigstore/sigstore/pkg/signature/kms/hashivault, desc: only cmd/slipway links cloud drivers}
+            - {pkg: github.com/aws, desc: only cmd/slipway links cloud SDKs}
+            - {pkg: cloud.google.com, desc: only cmd/slipway links cloud SDKs}
         kind:
           files: ["**/releaser/**", "!**/publish/gate/**", "!$test"]
           deny:

@@ -12,14 +12,15 @@ RACED_RELEASES := ConcurrentRunsOfOneTag|ConcurrentRunsOfDifferentTags|Concurren
 
 # The settings of a release build, so that all targets share one set of compiled packages.
 export CGO_ENABLED := 0
-export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false
 
 .PHONY: build demo test race fuzz lint cross e2e bench docs generate
 
 build:
 	go build -o bin/ ./releaser/cmd/...
 
-demo: build
+demo:
+	go build -o bin/ ./releaser/cmd/slipway
 	bin/slipway demo
 
 # Vetting is left to `make lint`, since it analyses every dependency again for each set of flags.
@@ -30,8 +31,7 @@ test:
 	go $(TEST) -tags '$(TAGS)' -timeout 30m -skip FaultMatrix ./...
 	go -C releaser/internal/publish/release $(TEST) -timeout 30m -run FaultMatrix
 
-# The linker drops a test's debug data, so it is not made.
-RACE := CGO_ENABLED=1 go $(TEST) -race -gcflags=all=-dwarf=false
+RACE := CGO_ENABLED=1 go $(TEST) -race
 
 race:
 	$(RACE) $(CONCURRENT)

@@ -15,7 +15,7 @@ mkdir -p "$CACHE/bin"
 exec 9>"$CACHE/lock"
 flock 9
 
-apt_install git git-lfs make gcc libc6-dev gnupg openssh-client jq bash-completion
+apt_install git git-lfs make gcc libc6-dev gnupg openssh-client jq bash-completion dash curl
 
 # Only these are linked: the prefix also holds a git and a perl that must not hide the machine's.
 tools=$(conda_install tools cosign=3.0.4 crane=0.21.6 kubernetes-helm=4.2.0 \
@@ -24,6 +24,9 @@ tools=$(conda_install tools cosign=3.0.4 crane=0.21.6 kubernetes-helm=4.2.0 \
 for program in cosign crane helm kubectl gitea golangci-lint actionlint shellcheck prometheus fish zsh; do
   [ "$CACHE/bin/$program" -ef "$tools/bin/$program" ] || ln -sf "$tools/bin/$program" "$CACHE/bin/"
 done
+
+services=$(conda_install services vault=2.0.1 seaweedfs=4.18 gh=2.102.0)
+ln -sf "$services"/bin/{vault,weed,gh} "$CACHE/bin/"
 
 # Unpacked, not installed: the package would start a registry on every interface.
 if [ ! -x "$CACHE/bin/docker-registry" ]; then
