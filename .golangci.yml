@@ -37,7 +37,7 @@ linters:
           deny:
             - {pkg: github.com/slipway/slipway/releaser/internal/publish, desc: cluster never imports publish}
         below:
-          files: ["**/internal/diff/**", "**/internal/manifest/**", "!$test"]
+          files: ["**/internal/diff/**", "**/internal/manifest/**", "**/internal/airgap/**", "**/internal/imageref/**", "!$test"]
           deny:
             - {pkg: github.com/slipway/slipway/releaser/internal/publish, desc: what compares charts sits below both sides}
             - {pkg: github.com/slipway/slipway/releaser/internal/cluster, desc: what compares charts sits below both sides}

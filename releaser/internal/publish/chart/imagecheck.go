@@ -17,6 +17,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/imageref"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 )
@@ -215,12 +216,12 @@ func (c *imageCheck) manifests(ctx context.Context, files map[string]string, run
 		}
 		file, pkg := c.chart.locate(name)
 		for _, ref := range c.references(files[name]) {
-			if c.reported[ref.text] || strings.Contains(ref.text, missingValue) || c.allows(pkg, ref) {
+			if c.reported[ref.Text] || strings.Contains(ref.Text, missingValue) || c.allows(pkg, ref) {
 				continue
 			}
 			if err := c.judge(ctx, ref, pkg, &run); err != nil {
-				c.reported[ref.text] = true
-				c.problems = append(c.problems, &ImageError{ref.text, fault.Invalid("%s, with %s, names %w", file, run.name, err)})
+				c.reported[ref.Text] = true
+				c.problems = append(c.problems, &ImageError{ref.Text, fault.Invalid("%s, with %s, names %w", file, run.name, err)})
 			}
 		}
 	}
@@ -230,7 +231,7 @@ func (c *imageCheck) manifests(ctx context.Context, files map[string]string, run
 func (c *imageCheck) allows(pkg *config.Package, ref reference) bool {
 	return slices.ContainsFunc(slices.Concat(pkg.AllowImages, c.chart.pkg.AllowImages), func(allowed config.Template) bool {
 		text, err := c.vars.Expand(allowed)
-		return err == nil && text == ref.text
+		return err == nil && text == ref.Text
 	})
 }
 
@@ -240,17 +241,17 @@ func (c *imageCheck) judge(ctx context.Context, ref reference, pkg *config.Packa
 	found := c.images.judge(ref)
 	if ref.field {
 		// The words of a field are judged too, and a flaw is reported for those.
-		if found != nil && (ref.text == word.FindString(ref.text) || standIn.MatchString(ref.text)) {
+		if found != nil && (ref.Text == imageref.Word.FindString(ref.Text) || standIn.MatchString(ref.Text)) {
 			return nil
 		}
 		if err := c.judgeOther(ctx, ref, run); err != nil {
-			return fmt.Errorf("the image %q, which %w", shown(ref.text), err)
+			return fmt.Errorf("the image %q, which %w", shown(ref.Text), err)
 		}
 		return nil
 	}
 	// A sample may have a stand-in such as <registry> for what comes before the slash.
-	if found != nil && found.repository != "" && (found.chosenBy(run.repositories) || run.optional && strings.HasPrefix(ref.text, "/")) {
-		if !found.image.endsIn(ref.repository) {
+	if found != nil && found.repository != "" && (found.chosenBy(run.repositories) || run.optional && strings.HasPrefix(ref.Text, "/")) {
+		if !found.image.endsIn(ref.Repository) {
 			return nil
 		}
 		found = found.image.judgeVersion(ref) // a mirror has the same tags
@@ -264,7 +265,7 @@ func (c *imageCheck) judge(ctx context.Context, ref reference, pkg *config.Packa
 	if found.stale {
 		found.fix += " " + allowAdvice
 	}
-	return errors.New(shown(fmt.Sprintf("image %s as %s, which %s\n%s", found.image.name, ref.text, found.cause, found.fix)))
+	return errors.New(shown(fmt.Sprintf("image %s as %s, which %s\n%s", found.image.name, ref.Text, found.cause, found.fix)))
 }
 
 func isNotes(name string) bool { return strings.HasSuffix(name, "NOTES.txt") }
@@ -318,5 +319,5 @@ func scalars(values any) (texts []string) {
 		}
 		return texts
 	}
-	return word.FindAllString(fmt.Sprint(values), -1)
+	return imageref.Word.FindAllString(fmt.Sprint(values), -1)
 }

@@ -9,8 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
-
+	"github.com/slipway/slipway/releaser/internal/imageref"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/version"
 )
@@ -34,10 +33,10 @@ func (p Packager) releaseImages(vars config.Vars) (images releaseImages) {
 	v, _ := version.Parse(vars.Version) // it came from a tag
 	for _, name := range slices.Sorted(maps.Keys(vars.Images)) {
 		image := releaseImage{ImageRef: vars.Images[name], name: name, version: vars.Version}
-		image.repositories = []string{withHost(image.Repository)}
+		image.repositories = []string{imageref.WithHost(image.Repository)}
 		if i := slices.IndexFunc(p.images, func(m config.Image) bool { return m.Name == name }); i >= 0 {
 			for _, repository := range p.images[i].Repositories {
-				image.repositories = append(image.repositories, withHost(repository))
+				image.repositories = append(image.repositories, imageref.WithHost(repository))
 			}
 			for _, pattern := range p.images[i].Floating {
 				image.floating = append(image.floating, config.ExpandFloating(pattern, vars.Channel, v.Major(), v.Minor()))
@@ -47,18 +46,6 @@ func (p Packager) releaseImages(vars config.Vars) (images releaseImages) {
 		images = append(images, image)
 	}
 	return images
-}
-
-// withHost spells a repository in full, as a node reads it. One that is malformed stays as it is.
-func withHost(repository string) string {
-	parsed, err := name.NewRepository(repository)
-	if err != nil || strings.HasPrefix(repository, "/") {
-		return repository
-	}
-	if host := parsed.RegistryStr(); host == name.DefaultRegistry || host == "registry-1.docker.io" {
-		return "docker.io/" + parsed.RepositoryStr()
-	}
-	return parsed.Name()
 }
 
 // shortDigest is as much of the digest as survives in a label that is cut to 63 characters.
@@ -79,7 +66,7 @@ func (images releaseImages) needles() (needles []string) {
 // include reports whether a repository is that of one of the images, or a mirror of it.
 func (images releaseImages) include(repository string) bool {
 	return slices.ContainsFunc(images, func(m releaseImage) bool {
-		return slices.Contains(m.repositories, withHost(repository)) || m.endsIn(repository)
+		return slices.Contains(m.repositories, imageref.WithHost(repository)) || m.endsIn(repository)
 	})
 }
 
@@ -98,13 +85,13 @@ func (images releaseImages) judge(ref reference) *flaw {
 	if ref.label {
 		return images.judgeLabel(ref)
 	}
-	if !ref.hasTag && !ref.hasDigest && !ref.container {
+	if !ref.HasTag && !ref.HasDigest && !ref.container {
 		return nil // a repository alone, whose tag may be in another field
 	}
 	// Several images may share a repository, under different tags.
 	var first *flaw
 	for _, image := range images {
-		if slices.Contains(image.repositories, withHost(ref.repository)) {
+		if slices.Contains(image.repositories, imageref.WithHost(ref.Repository)) {
 			found := image.judgeVersion(ref)
 			if found == nil {
 				return nil
@@ -120,7 +107,7 @@ func (images releaseImages) judge(ref reference) *flaw {
 
 func (images releaseImages) judgeLabel(ref reference) *flaw {
 	for _, image := range images {
-		if strings.Contains(ref.text, "@"+image.shortDigest()) {
+		if strings.Contains(ref.Text, "@"+image.shortDigest()) {
 			return &flaw{image: image, cause: "is in a label, where Kubernetes takes no digest",
 				fix: fmt.Sprintf("Cut the digest off in the template, or write the plain tag into that value and '{{ imageDigest %q }}' into another.", image.name)}
 		}
@@ -144,20 +131,20 @@ func (m releaseImage) judgeVersion(ref reference) *flaw {
 			"{{ imageTag %[1]q }} is tag@digest and must come last, {{ imageDigest %[1]q }} is the digest alone, and {{ image %[1]q }} is the whole reference.", m.name)}
 	}
 	switch {
-	case ref.hasTag && !tagSyntax.MatchString(ref.tag):
-		return broken(ref.tag, "has a malformed tag")
-	case ref.hasDigest && !digestSyntax.MatchString(ref.digest):
-		return broken(ref.digest, "has a malformed digest")
+	case ref.HasTag && !tagSyntax.MatchString(ref.Tag):
+		return broken(ref.Tag, "has a malformed tag")
+	case ref.HasDigest && !digestSyntax.MatchString(ref.Digest):
+		return broken(ref.Digest, "has a malformed digest")
 	// A chart may spell out the digest of a prebuilt image, which is not known before the build.
-	case ref.hasDigest && ref.digest != m.Digest && (m.Digest != unbuilt || !m.prebuilt):
-		return stale(ref.digest, "has another digest")
-	case cmp.Or(ref.tag, "latest") == m.Tag || ref.hasDigest && (!ref.hasTag || slices.Contains(m.floating, ref.tag)):
+	case ref.HasDigest && ref.Digest != m.Digest && (m.Digest != unbuilt || !m.prebuilt):
+		return stale(ref.Digest, "has another digest")
+	case cmp.Or(ref.Tag, "latest") == m.Tag || ref.HasDigest && (!ref.HasTag || slices.Contains(m.floating, ref.Tag)):
 		return nil
-	case !ref.hasTag:
+	case !ref.HasTag:
 		return stale("", "has no tag")
 	}
-	found := stale(ref.tag, "has another tag")
-	if prefix, ok := strings.CutSuffix(ref.tag, m.Tag); ok && strings.TrimRight(prefix, "0123456789.") == prefix {
+	found := stale(ref.Tag, "has another tag")
+	if prefix, ok := strings.CutSuffix(ref.Tag, m.Tag); ok && strings.TrimRight(prefix, "0123456789.") == prefix {
 		found.fix = fmt.Sprintf("The template puts %q before the tag. Remove that from the template", prefix)
 		if m.Tag == prefix+m.version {
 			found.fix += fmt.Sprintf(", or set the tag's value to '{{ .Version }}@{{ imageDigest %q }}'", m.name)
@@ -171,15 +158,15 @@ func (m releaseImage) judgeVersion(ref reference) *flaw {
 func (images releaseImages) judgeRepository(ref reference) *flaw {
 	var found *flaw
 	for _, image := range images {
-		if image.endsIn(ref.repository) {
-			return &flaw{image: image, repository: ref.repository, cause: "has something before the registry",
+		if image.endsIn(ref.Repository) {
+			return &flaw{image: image, repository: ref.Repository, cause: "has something before the registry",
 				fix: "The template adds a registry of its own. In the package's values, give the registry and the rest of the repository each to its own value."}
 		}
 		// Outside a container's image, tag@digest may stand alone or follow a product's name.
-		fragment := !ref.container && !ref.hasTag && (!strings.Contains(ref.repository, "/") || strings.HasSuffix(ref.repository, image.Tag))
+		fragment := !ref.container && !ref.HasTag && (!strings.Contains(ref.Repository, "/") || strings.HasSuffix(ref.Repository, image.Tag))
 		// Before the build the digests are alike, so the name picks the image.
-		if strings.HasPrefix(ref.digest, image.Digest) && !fragment && (found == nil || path.Base(ref.repository) == path.Base(image.Repository)) {
-			found = &flaw{image: image, repository: ref.repository, cause: "has this release's digest, but the image is published as " + image.Repository,
+		if strings.HasPrefix(ref.Digest, image.Digest) && !fragment && (found == nil || path.Base(ref.Repository) == path.Base(image.Repository)) {
+			found = &flaw{image: image, repository: ref.Repository, cause: "has this release's digest, but the image is published as " + image.Repository,
 				fix: fmt.Sprintf("Write '{{ imageRepository %q }}' into the chart with the package's values. If that other name serves the image, make it the image's pullAs.", image.name)}
 		}
 	}
@@ -197,15 +184,15 @@ func (f flaw) chosenBy(texts []string) bool {
 		given := splitReference(text)
 		if f.repository != "" {
 			starts := strings.HasPrefix(f.repository, strings.TrimSuffix(text, "/")+"/")
-			ends := strings.HasSuffix("/"+f.repository, "/"+given.repository)
-			return starts || ends && f.image.endsIn(f.repository) == f.image.endsIn("/"+given.repository)
+			ends := strings.HasSuffix("/"+f.repository, "/"+given.Repository)
+			return starts || ends && f.image.endsIn(f.repository) == f.image.endsIn("/"+given.Repository)
 		}
 		if f.version == "" {
-			return slices.Contains(f.image.repositories, withHost(text))
+			return slices.Contains(f.image.repositories, imageref.WithHost(text))
 		}
 		// The template may put a v before it, or the release's tag before a flavour.
 		flavour := strings.TrimPrefix(f.version, f.image.Tag)
-		return slices.ContainsFunc([]string{text, given.repository, given.tag, given.digest}, func(part string) bool {
+		return slices.ContainsFunc([]string{text, given.Repository, given.Tag, given.Digest}, func(part string) bool {
 			return part != "" && (f.version == part || f.version == "v"+part || f.version == "sha256:"+part ||
 				f.stale && (flavour == part || flavour == "-"+part || strings.HasPrefix(f.version, part+"-")))
 		})

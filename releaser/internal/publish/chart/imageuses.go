@@ -14,6 +14,7 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
+	"github.com/slipway/slipway/releaser/internal/imageref"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 )
@@ -231,7 +232,7 @@ func (p *probe) uses(ctx context.Context) ([]ImageUse, error) {
 	}
 	candidates := []int{appVersionLeaf}
 	for i, l := range p.leaves {
-		if l.text != "" && slices.ContainsFunc(plain, func(ref reference) bool { return strings.Contains(ref.text, l.text) }) {
+		if l.text != "" && slices.ContainsFunc(plain, func(ref reference) bool { return strings.Contains(ref.Text, l.text) }) {
 			candidates = append(candidates, i)
 		}
 	}
@@ -244,8 +245,8 @@ func (p *probe) uses(ctx context.Context) ([]ImageUse, error) {
 	var uses []ImageUse
 	var names, texts []string // of each use, its repository and all of it, with their marks
 	for _, ref := range images {
-		if use := p.describe(ref); use.Repository != "" && !slices.Contains(texts, ref.text) {
-			uses, names, texts = append(uses, use), append(names, ref.repository), append(texts, ref.text)
+		if use := p.describe(ref); use.Repository != "" && !slices.Contains(texts, ref.Text) {
+			uses, names, texts = append(uses, use), append(names, ref.Repository), append(texts, ref.Text)
 		}
 	}
 	p.tryUnset(ctx, set, uses, names)
@@ -254,29 +255,29 @@ func (p *probe) uses(ctx context.Context) ([]ImageUse, error) {
 }
 
 func holdsMark(images []reference, leaf int) bool {
-	return slices.ContainsFunc(images, func(ref reference) bool { return strings.Contains(ref.text, mark(leaf)) })
+	return slices.ContainsFunc(images, func(ref reference) bool { return strings.Contains(ref.Text, mark(leaf)) })
 }
 
 // describe reads a reference in which values that have a text are marked.
 func (p *probe) describe(ref reference) ImageUse {
-	use := ImageUse{Repository: unmarked(ref.repository), Tag: unmarked(ref.tag)}
-	if _, i := lastMark(ref.repository); i >= 0 && i != appVersionLeaf && p.leaves[i].text == use.Repository {
+	use := ImageUse{Repository: unmarked(ref.Repository), Tag: unmarked(ref.Tag)}
+	if _, i := lastMark(ref.Repository); i >= 0 && i != appVersionLeaf && p.leaves[i].text == use.Repository {
 		use.RepositoryKey = p.leaves[i].path.String()
 	}
-	switch _, i := lastMark(ref.tag); {
+	switch _, i := lastMark(ref.Tag); {
 	case i == appVersionLeaf:
 		use.FollowsAppVersion, use.AppVersionPrefix = true, strings.TrimSuffix(use.Tag, p.chart.meta.AppVersion)
 	case i >= 0:
 		use.TagKey, use.TagPrefix = p.leaves[i].path.String(), strings.TrimSuffix(use.Tag, p.leaves[i].text)
-		if own := splitReference(p.leaves[i].text); own.hasTag {
-			use.Name, use.TagPrefix = own.repository, ""
+		if own := splitReference(p.leaves[i].text); own.HasTag {
+			use.Name, use.TagPrefix = own.Repository, ""
 		}
 	}
-	if before, i := lastMark(ref.digest); i >= 0 && i != appVersionLeaf {
-		if own := splitReference(p.leaves[i].text); !own.hasDigest {
+	if before, i := lastMark(ref.Digest); i >= 0 && i != appVersionLeaf {
+		if own := splitReference(p.leaves[i].text); !own.HasDigest {
 			use.DigestKey, use.DigestPrefix = p.leaves[i].path.String(), strings.TrimSuffix(before, p.leaves[i].text)
-		} else if use.TagKey = p.leaves[i].path.String(); own.repository != use.Tag {
-			use.Name = own.repository
+		} else if use.TagKey = p.leaves[i].path.String(); own.Repository != use.Tag {
+			use.Name = own.Repository
 		}
 	}
 	return use
@@ -304,7 +305,7 @@ func (p *probe) tryUnset(ctx context.Context, set []int, uses []ImageUse, names 
 			images, _, _ := p.render(ctx, append(slices.Clone(set), i), "")
 			for _, ref := range images {
 				for j := range uses {
-					if names[j] == ref.repository && strings.HasSuffix(ref.text, mark(i)) {
+					if names[j] == ref.Repository && strings.HasSuffix(ref.Text, mark(i)) {
 						uses[j].learn(ref, p.leaves[i].path.String())
 					}
 				}
@@ -316,11 +317,11 @@ func (p *probe) tryUnset(ctx context.Context, set []int, uses []ImageUse, names 
 
 // learn takes a reference that ends in the mark of an unset value.
 func (u *ImageUse) learn(ref reference, key string) {
-	switch before, _ := lastMark(ref.tag); {
-	case ref.hasDigest && u.DigestKey == "":
+	switch before, _ := lastMark(ref.Tag); {
+	case ref.HasDigest && u.DigestKey == "":
 		u.DigestKey = key
-		u.DigestPrefix, _ = lastMark(ref.digest)
-	case ref.hasDigest:
+		u.DigestPrefix, _ = lastMark(ref.Digest)
+	case ref.HasDigest:
 	case len(before) > 1: // it follows the tag, as a flavour does
 		u.followed = true
 	case !u.tagWasUnset:
@@ -343,7 +344,7 @@ func (p *probe) tryDigests(ctx context.Context, uses []ImageUse) {
 		_, all, err := p.render(ctx, []int{i}, "@"+unbuilt)
 		takes[name] = err == nil && strings.Contains(all, mark(i)+"@"+unbuilt)
 		for line := range strings.Lines(all) {
-			for _, found := range word.FindAllString(line, -1) {
+			for _, found := range imageref.Word.FindAllString(line, -1) {
 				if before, after, holds := strings.Cut(found, mark(i)+"@"); holds && (!strings.Contains(before, ":") || after != unbuilt) {
 					takes[name] = false
 				}

@@ -23,8 +23,6 @@ var (
 )
 
 var (
-	imageSyntax = regexp.MustCompile(`^(?:(?:[a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(?::\d+)?/)?` + // registry
-		`[a-z0-9]+(?:(?:[./]|__?|-+)[a-z0-9]+)*(?::\w[\w.-]{0,127})?(?:@[a-z0-9]+:[0-9a-f]{32,})?$`)
 	// standIn matches a pattern, a variable, or a word in capitals for users to replace.
 	standIn = regexp.MustCompile(`[*?${<|]|^[^:]*[A-Z]{2}|[A-Z]{2}[^:]*$`)
 	// emptyPart matches an image that lacks its registry, name, tag or digest.
@@ -43,15 +41,15 @@ type trial struct {
 // judgeOther takes an image in which [releaseImages.judge] finds no fault.
 // Its error goes on from "which".
 func (c *imageCheck) judgeOther(ctx context.Context, ref reference, run *trial) error {
-	if !imageSyntax.MatchString(ref.text) {
+	if !ref.Valid() {
 		if !ref.container || c.waitsForUser(ctx, ref, run) {
 			return nil
 		}
 		return fault.Invalid("is not an image reference\n" +
 			"Correct the template or the package's values. If users must give a part of it, mark that as required in the template, or give it in lintValues.")
 	}
-	chosen := flaw{repository: ref.repository}.chosenBy(slices.Concat(run.forTests, run.repositories))
-	if chosen || c.images.include(ref.repository) {
+	chosen := flaw{repository: ref.Repository}.chosenBy(slices.Concat(run.forTests, run.repositories))
+	if chosen || c.images.include(ref.Repository) {
 		return nil
 	}
 	if ref.container {
@@ -64,13 +62,13 @@ func (c *imageCheck) judgeOther(ctx context.Context, ref reference, run *trial) 
 
 // waitsForUser reports whether a malformed image only lacks what users give.
 func (c *imageCheck) waitsForUser(ctx context.Context, ref reference, run *trial) bool {
-	misprinted := strings.Contains(ref.text, "%!")
+	misprinted := strings.Contains(ref.Text, "%!")
 	switch {
-	case !misprinted && standIn.MatchString(ref.text), run.optional:
+	case !misprinted && standIn.MatchString(ref.Text), run.optional:
 		return true
-	case !emptyPart.MatchString(ref.text):
+	case !emptyPart.MatchString(ref.Text):
 		return false
-	case run.unmet, !misprinted && !strings.Contains(ref.text, c.vars.Version):
+	case run.unmet, !misprinted && !strings.Contains(ref.Text, c.vars.Version):
 		return true
 	}
 	return len(c.lintValues) > 0 && c.vanishes(ctx, ref, run, "lintValues", loader.MergeMaps(run.values, c.lintValues), nil)
@@ -81,9 +79,9 @@ func (c *imageCheck) judgeJoining(ctx context.Context, ref reference, run *trial
 	for _, image := range c.images {
 		fix := fmt.Sprintf("Make the package's values fit what the template joins, so that it gives %s:%s. %s", image.Repository, image.Tag, allowAdvice)
 		switch {
-		case ref.text == image.Repository+image.Tag:
+		case ref.Text == image.Repository+image.Tag:
 			return fault.Invalid("has no colon before the tag of image %s\n%s", image.name, fix)
-		case ref.tag == image.Tag && strings.Contains(ref.tag, c.vars.Version) && strings.HasSuffix(image.Repository, "/"+ref.repository):
+		case ref.Tag == image.Tag && strings.Contains(ref.Tag, c.vars.Version) && strings.HasSuffix(image.Repository, "/"+ref.Repository):
 			return fault.Invalid("lacks the start of the repository of image %s\n%s", image.name, fix)
 		}
 		moved := c.vars
@@ -93,7 +91,7 @@ func (c *imageCheck) judgeJoining(ctx context.Context, ref reference, run *trial
 			t.files[valuesFile] = t.original.values
 			return t.editValues(*t.pkg, moved)
 		}
-		if strings.Contains(ref.text, path.Base(image.Repository)) && c.vanishes(ctx, ref, run, "image "+image.name, run.values, move) {
+		if strings.Contains(ref.Text, path.Base(image.Repository)) && c.vanishes(ctx, ref, run, "image "+image.name, run.values, move) {
 			return fault.Invalid("is built from the repository of image %s, but is not an image of this release\n%s", image.name, fix)
 		}
 	}
@@ -102,7 +100,7 @@ func (c *imageCheck) judgeJoining(ctx context.Context, ref reference, run *trial
 
 // judgeStamps refuses an image that changes with a version that the package sets only by default.
 func (c *imageCheck) judgeStamps(ctx context.Context, ref reference, run *trial) error {
-	if slices.ContainsFunc(c.namesakes, func(name string) bool { return strings.HasSuffix("/"+ref.repository, "/"+name) }) {
+	if slices.ContainsFunc(c.namesakes, func(name string) bool { return strings.HasSuffix("/"+ref.Repository, "/"+name) }) {
 		return nil // it is the project's own, and is built elsewhere
 	}
 	const fix = "%w, which the release sets, but is not an image of this release\n" +
@@ -112,7 +110,7 @@ func (c *imageCheck) judgeStamps(ctx context.Context, ref reference, run *trial)
 		return fmt.Errorf(fix, ErrFollowsAppVersion, "appVersion", "{{ .Tag }}")
 	}
 	keepVersion := func(t *tree) error { return t.restore("version", t.pkg.Version, t.original.version) }
-	if strings.Contains(ref.tag, c.vars.Version) && c.vanishes(ctx, ref, run, "version", run.values, keepVersion) {
+	if strings.Contains(ref.Tag, c.vars.Version) && c.vanishes(ctx, ref, run, "version", run.values, keepVersion) {
 		return fmt.Errorf(fix, ErrFollowsVersion, "version", "{{ .ChartVersion }}")
 	}
 	return nil
@@ -137,7 +135,7 @@ func (c *imageCheck) vanishes(ctx context.Context, ref reference, run *trial, na
 		images = c.variant(ctx, run.renderer, values, change)
 		run.variants[name] = images
 	}
-	return images != nil && !images[ref.text]
+	return images != nil && !images[ref.Text]
 }
 
 func (c *imageCheck) variant(ctx context.Context, r renderer, values map[string]any, change func(*tree) error) map[string]bool {
@@ -156,7 +154,7 @@ func (c *imageCheck) variant(ctx context.Context, r renderer, values map[string]
 	images := map[string]bool{}
 	for _, text := range out.files {
 		for _, ref := range c.references(text) {
-			images[ref.text] = true
+			images[ref.Text] = true
 		}
 	}
 	return images

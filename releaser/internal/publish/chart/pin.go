@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/imageref"
 	"github.com/slipway/slipway/releaser/internal/manifest"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 )
@@ -68,42 +69,40 @@ func (p *pinner) words(text string) string {
 	}
 	var out strings.Builder
 	done := 0
-	for _, at := range word.FindAllStringIndex(text, -1) {
-		whole := text[at[0]:at[1]]
-		ref := splitReference(strings.TrimRight(lead.ReplaceAllString(whole, "$1"), ".:"))
+	for at, ref := range imageref.Words(text) {
 		// Outside a container, controller:8080 is an address, so a short alias counts only with its tag.
-		isShortAlias := p.Aliases[ref.repository] != "" && p.Aliases[ref.text] == "" && !strings.Contains(ref.repository, "/")
-		if !ref.hasTag && !ref.hasDigest || isShortAlias || strings.IndexAny(text[at[1]:], placeholderStart) == 0 && !strings.HasPrefix(text[at[1]:], `\`) {
+		isShortAlias := p.Aliases[ref.Repository] != "" && p.Aliases[ref.Text] == "" && !strings.Contains(ref.Repository, "/")
+		if !ref.HasTag && !ref.HasDigest || isShortAlias {
 			continue
 		}
-		out.WriteString(text[done:at[0]] + strings.Replace(whole, ref.text, p.reference(ref), 1))
-		done = at[1]
+		out.WriteString(text[done:at] + p.reference(reference{Ref: ref}))
+		done = at + len(ref.Text)
 	}
 	return out.String() + text[done:]
 }
 
 // reference returns ref pinned, or as it is if it does not clearly mean one of the images.
 func (p *pinner) reference(ref reference) string {
-	if slices.Contains(p.Allowed, ref.text) {
-		return ref.text
+	if slices.Contains(p.Allowed, ref.Text) {
+		return ref.Text
 	}
 	pinTo := func(repository string, m releaseImage) string {
 		p.pinned = true
 		return repository + ":" + m.Tag + "@" + m.Digest
 	}
-	for _, alias := range []string{ref.text, ref.repository} {
+	for _, alias := range []string{ref.Text, ref.Repository} {
 		if i := slices.IndexFunc(p.images, func(m releaseImage) bool { return m.name == p.Aliases[alias] }); i >= 0 {
 			p.used[alias] = true
 			return pinTo(p.images[i].Repository, p.images[i])
 		}
 	}
-	ours := slices.DeleteFunc(slices.Clone(p.images), func(m releaseImage) bool { return !slices.Contains(m.repositories, withHost(ref.repository)) })
+	ours := slices.DeleteFunc(slices.Clone(p.images), func(m releaseImage) bool { return !slices.Contains(m.repositories, imageref.WithHost(ref.Repository)) })
 	for _, m := range ours {
 		if m.judgeVersion(ref) == nil || p.AnyTag && len(ours) == 1 {
-			return pinTo(ref.repository, m)
+			return pinTo(ref.Repository, m)
 		}
 	}
-	return ref.text
+	return ref.Text
 }
 
 func (p *pinner) check(o manifest.Object) (problems []error) {
@@ -113,11 +112,11 @@ func (p *pinner) check(o manifest.Object) (problems []error) {
 	}
 	reported := slices.Clone(p.Allowed)
 	for _, ref := range findReferences(text, p.images.needles()) {
-		if slices.Contains(reported, ref.text) {
+		if slices.Contains(reported, ref.Text) {
 			continue
 		}
 		if problem := p.judge(ref); problem != "" {
-			reported = append(reported, ref.text)
+			reported = append(reported, ref.Text)
 			problems = append(problems, fault.Invalid("%s names %s", manifest.Name(o), strings.ReplaceAll(problem, unbuilt, "<digest>")))
 		}
 	}
@@ -127,10 +126,10 @@ func (p *pinner) check(o manifest.Object) (problems []error) {
 // judge returns a text that goes on from "names", or none.
 func (p *pinner) judge(ref reference) string {
 	if ref.field {
-		if !ref.container || imageSyntax.MatchString(ref.text) {
+		if !ref.container || ref.Valid() {
 			return ""
 		}
-		return fmt.Sprintf("the image %q, which is not an image reference\nA manifest is applied as it is, so make the image whole. %s", ref.text, allowInManifest)
+		return fmt.Sprintf("the image %q, which is not an image reference\nA manifest is applied as it is, so make the image whole. %s", ref.Text, allowInManifest)
 	}
 	found := p.images.judge(ref)
 	if found == nil {
@@ -138,9 +137,9 @@ func (p *pinner) judge(ref reference) string {
 	}
 	fix := found.fix
 	if p.AnyTag {
-		fix = fmt.Sprintf("Say which image it is, with images: {%q: %s} in the manifest.", ref.text, found.image.name)
+		fix = fmt.Sprintf("Say which image it is, with images: {%q: %s} in the manifest.", ref.Text, found.image.name)
 	}
-	return fmt.Sprintf("image %s as %s, which %s\n%s %s", found.image.name, ref.text, found.cause, fix, allowInManifest)
+	return fmt.Sprintf("image %s as %s, which %s\n%s %s", found.image.name, ref.Text, found.cause, fix, allowInManifest)
 }
 
 // checkAnyIsOurs refuses workloads of which none runs the release, as when they name a placeholder or a staging registry.
@@ -150,5 +149,5 @@ func (p *pinner) checkAnyIsOurs(objects []manifest.Object) error {
 		return nil
 	}
 	return fault.Invalid("it runs %s, and no image of this release\nSay which is the release's, with images: {%q: %s} in the manifest. %s",
-		strings.Join(others, ", "), splitReference(others[0]).repository, p.images[0].name, allowInManifest)
+		strings.Join(others, ", "), splitReference(others[0]).Repository, p.images[0].name, allowInManifest)
 }

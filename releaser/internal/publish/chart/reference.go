@@ -4,42 +4,32 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/slipway/slipway/releaser/internal/imageref"
 )
 
 // A reference is a word of a rendered template that may name an image. Its parts
 // are split but not validated, since a broken one is what is looked for.
 type reference struct {
-	text                    string
-	repository, tag, digest string
-	hasTag, hasDigest       bool
+	imageref.Ref
 	// container says that it is a container's image, and label that it is the value of a label.
 	container, label bool
 	// field says that it is all of a value that is meant for an image, whichever that is.
 	field bool
 }
 
-func splitReference(text string) reference {
-	ref := reference{text: text}
-	var name string
-	name, ref.digest, ref.hasDigest = strings.Cut(text, "@")
-	folder := strings.LastIndex(name, "/") + 1
-	var base string
-	base, ref.tag, ref.hasTag = strings.Cut(name[folder:], ":")
-	ref.repository = name[:folder] + base
-	return ref
-}
+func splitReference(text string) reference { return reference{Ref: imageref.Split(text)} }
 
 // findReferences returns the words of a manifest's values that hold one of the
 // needles, and the values that are meant for an image.
 // Keys, comments and the descriptions in CRDs are left out.
 func findReferences(manifest string, needles []string) []reference {
 	f := finder{needles: needles}
-	if !f.wants(manifest) && !strings.Contains(manifest, "Secret") && !mentionsImage(manifest) {
+	if !f.wants(manifest) && !strings.Contains(manifest, "Secret") && !imageref.MentionsImage(manifest) {
 		return nil
 	}
 	for decoder := yaml.NewDecoder(strings.NewReader(manifest)); ; {
@@ -56,8 +46,6 @@ func findReferences(manifest string, needles []string) []reference {
 		}
 	}
 }
-
-func mentionsImage(text string) bool { return strings.Contains(strings.ToLower(text), "image") }
 
 func kindOf(root *yaml.Node) string { return valueOf(root, "kind") }
 
@@ -90,7 +78,7 @@ func (f *finder) walk(node *yaml.Node, kind string, keys []string) {
 		for pair := range slices.Chunk(node.Content, 2) {
 			f.walk(pair[1], kind, append(keys, pair[0].Value))
 		}
-		if value := valueOf(node, "value"); value != "" && mentionsImage(valueOf(node, "name")) {
+		if value := valueOf(node, "value"); value != "" && imageref.MentionsImage(valueOf(node, "name")) {
 			f.field(value, false)
 		}
 	case yaml.ScalarNode:
@@ -109,13 +97,13 @@ func (f *finder) value(text, kind string, keys []string) {
 	switch {
 	case !f.wants(text) || kind == "CustomResourceDefinition" && key == "description":
 	case outer == "metadata" && parent == "labels":
-		f.found = append(f.found, reference{text: text, label: true})
+		f.found = append(f.found, reference{Ref: imageref.Ref{Text: text}, label: true})
 	default:
 		f.scan(text, container)
 	}
-	if flag, value, isFlag := strings.Cut(text, "="); !container && isFlag && mentionsImage(flag) {
+	if flag, value, isFlag := strings.Cut(text, "="); !container && isFlag && imageref.MentionsImage(flag) {
 		f.field(value, false)
-	} else if mentionsImage(key) {
+	} else if imageref.MentionsImage(key) {
 		f.field(text, container)
 	}
 }
@@ -123,20 +111,10 @@ func (f *finder) value(text, kind string, keys []string) {
 func (f *finder) field(text string, container bool) {
 	ref := splitReference(text)
 	ref.field, ref.container = true, container
-	if container || ref.hasTag {
+	if container || ref.HasTag {
 		f.found = append(f.found, ref)
 	}
 }
-
-var (
-	// A word takes in Go's account of a bad printf argument, such as %!s(<nil>).
-	word = regexp.MustCompile(`(?:[\w.:/@+-]|%!\w?\([^)]*\))+`)
-	// A lead is what a word may have before its image: a transport, or a name as in ${IMAGE:-ghcr.io/acme/app}.
-	lead = regexp.MustCompile(`^(?:docker://|[\w.-]+:-?([a-zA-Z][^/:@]*/))`)
-)
-
-// placeholderStart holds the characters with which a pattern or a variable goes on.
-const placeholderStart = `*?$%{<[(\`
 
 func (f *finder) scan(text string, container bool) {
 	for line := range strings.Lines(text) {
@@ -145,9 +123,9 @@ func (f *finder) scan(text string, container bool) {
 		}
 		// A JSON string may be in there.
 		line = strings.NewReplacer(`\n`, " ", `\t`, " ", `\"`, `"`).Replace(line)
-		for _, at := range word.FindAllStringIndex(line, -1) {
-			found, after := lead.ReplaceAllString(line[at[0]:at[1]], "$1"), line[at[1]:]
-			if !f.wants(found) || strings.Contains(found, "://") || strings.IndexAny(after, placeholderStart) == 0 {
+		for _, at := range imageref.Word.FindAllStringIndex(line, -1) {
+			found, after := imageref.Lead.ReplaceAllString(line[at[0]:at[1]], "$1"), line[at[1]:]
+			if !f.wants(found) || strings.Contains(found, "://") || strings.IndexAny(after, imageref.PlaceholderStart) == 0 {
 				continue
 			}
 			if after != "" { // the punctuation of a sentence or of YAML

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slipway/slipway/releaser/internal/imageref"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 )
 
@@ -46,7 +47,7 @@ func plainAddress(address string) string {
 	}
 	if u.Scheme == "oci" {
 		// A chart's name follows the address, so that has to be there for Docker Hub's short forms to be told.
-		return "oci://" + withHost(path.Join(u.Host, u.Path, "chart"))
+		return "oci://" + imageref.WithHost(path.Join(u.Host, u.Path, "chart"))
 	}
 	return path.Join(strings.TrimSuffix(u.Host, ":443"), u.Path)
 }
