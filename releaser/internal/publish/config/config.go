@@ -95,10 +95,12 @@ type Charts struct {
 
 // Index locates a classic Helm repository.
 type Index struct {
-	Path   Template `yaml:"path" json:"path"`         // the folder of index.yaml; default: charts
+	Path   Template `yaml:"path" json:"path"`         // the folder of index.yaml; default: charts, or the root of a bucket that is named here
 	GitHub string   `yaml:"github" json:"github"`     // owner/name; default: that of pages
 	Branch string   `yaml:"branch" json:"branch"`     // default: that of pages
-	URL    string   `yaml:"url" json:"url,omitempty"` // where the branch's root is served
+	URL    string   `yaml:"url" json:"url,omitempty"` // where the root of the branch, or the bucket's URL, is served
+	// Bucket is an s3:// or gs:// URL that takes the place of the branch. The default is that of pages.
+	Bucket string `yaml:"bucket" json:"bucket,omitempty"`
 }
 
 // Keep leaves a package's version or appVersion as Chart.yaml has it.
@@ -129,14 +131,16 @@ type Package struct {
 	Unlisted bool `yaml:"-"`
 }
 
-// Pages locates the branch that holds the feed. It may be written as none, for a project that serves no feed.
+// Pages locates the branch or the bucket that holds the feed. It may be written as none, for a project that serves no feed.
 type Pages struct {
 	// None says that no branch is written. The other fields then have their defaults, to find what was served before.
 	None bool `yaml:"-"`
 
 	GitHub string `yaml:"github"` // owner/name; default: the project's
 	Branch string `yaml:"branch"` // default: gh-pages
-	URL    string `yaml:"url"`    // where the branch is served
+	URL    string `yaml:"url"`    // where the branch or the bucket is served
+	// Bucket is an s3:// or gs:// URL that takes the place of the branch.
+	Bucket string `yaml:"bucket"`
 }
 
 // Feed holds the settings of the signed version feed.

@@ -12,6 +12,8 @@ const DefaultSigners = ".github/release-signers"
 // DefaultDist is the folder that is built into unless the configuration names another.
 const DefaultDist = "dist"
 
+const defaultPagesBranch = "gh-pages"
+
 func (c *Config) fillDefaults(repository string) {
 	c.Version = cmp.Or(c.Version, 1)
 	c.GitHub = cmp.Or(c.GitHub, repository)
@@ -49,7 +51,9 @@ func (c *Config) fillDefaults(repository string) {
 
 func (c *Config) fillPagesDefaults() {
 	pages := &c.Pages
-	pages.GitHub, pages.Branch = cmp.Or(pages.GitHub, c.GitHub), cmp.Or(pages.Branch, "gh-pages")
+	if pages.Bucket == "" {
+		pages.GitHub, pages.Branch = cmp.Or(pages.GitHub, c.GitHub), cmp.Or(pages.Branch, defaultPagesBranch)
+	}
 	pages.URL = strings.TrimRight(pages.URL, "/")
 	if pages.None {
 		return
@@ -65,9 +69,16 @@ func (c *Config) fillPagesDefaults() {
 	if index == nil {
 		return
 	}
+	switch {
+	case index.Bucket != "":
+		index.Path = cmp.Or(index.Path, ".")
+	case pages.Bucket != "" && index.GitHub == "" && index.Branch == "":
+		index.Bucket = pages.Bucket
+	default:
+		index.GitHub, index.Branch = cmp.Or(index.GitHub, pages.GitHub, c.GitHub), cmp.Or(index.Branch, pages.Branch, defaultPagesBranch)
+	}
 	index.Path = cmp.Or(index.Path, "charts")
-	index.GitHub, index.Branch = cmp.Or(index.GitHub, pages.GitHub), cmp.Or(index.Branch, pages.Branch)
-	if index.GitHub == pages.GitHub && index.Branch == pages.Branch {
+	if index.GitHub == pages.GitHub && index.Branch == pages.Branch && index.Bucket == pages.Bucket {
 		index.URL = cmp.Or(index.URL, pages.URL)
 	}
 	index.URL = strings.TrimRight(index.URL, "/")

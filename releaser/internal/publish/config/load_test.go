@@ -43,7 +43,7 @@ func TestFullExample(t *testing.T) {
 	equal(t, c.GitHub, "acme/tern")
 	equal(t, c.Channels[0], Channel{"stable", "stable-{semver}", []string{"v{semver}"}, []string{"main", "release/*"}})
 	equal(t, c.Images[0].Binaries, []ImageBinary{{"controller", "/usr/local/bin/controller"}})
-	equal(t, c.Charts.Index, &Index{"charts", "acme/tern", "gh-pages", "https://acme.github.io/tern"})
+	equal(t, c.Charts.Index, &Index{Path: "charts", GitHub: "acme/tern", Branch: "gh-pages", URL: "https://acme.github.io/tern"})
 	equal(t, c.Feed.ValidFor, Duration(720*time.Hour))
 	equal(t, c.Gate.Values, map[string]Values{"core": {"logLevel": "debug"}})
 	equal(t, c.Gate.Suites[0].Run, []Template{"go", "test", "./test/smoke"})

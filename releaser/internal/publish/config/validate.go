@@ -76,6 +76,8 @@ func (c *checker) noPages() {
 	c.without("feed", map[string]bool{"validFor": c.Feed.ValidFor != 0, "keys": len(c.Feed.Keys) > 0, "rollout": c.Feed.Rollout != nil},
 		"this is for a served feed, and pages is none\nRemove it, or name a branch under pages.")
 	switch {
+	case c.Charts.Index != nil && c.Charts.Index.Bucket != "":
+		c.reject("charts.index", "a Helm index follows the signed feed, and pages is none\nName a bucket or a branch under pages. It may be the same bucket.")
 	case c.Charts.Index != nil:
 		c.reject("charts.index", "a Helm index needs a branch, and pages is none\nPublish the charts to a registry with charts.oci, or name a branch under pages.")
 	case len(c.Charts.Packages) > 0 && len(c.Charts.OCI) == 0:
@@ -87,7 +89,9 @@ func (c *checker) pages() {
 	if c.Pages.None {
 		c.noPages()
 	}
-	if c.Pages.GitHub != c.GitHub {
+	if c.Pages.Bucket != "" {
+		c.bucket("pages", c.Pages.Bucket, c.Pages.GitHub, c.Pages.Branch)
+	} else if c.Pages.GitHub != c.GitHub {
 		c.gitHub("pages.github", c.Pages.GitHub)
 	}
 	c.branch("pages.branch", c.Pages.Branch)

@@ -196,7 +196,10 @@ func (c *checker) charts() []string {
 	}
 	if index := c.Charts.Index; index != nil && !c.Pages.None {
 		c.inside("charts.index.path", string(index.Path))
-		if index.GitHub != c.Pages.GitHub {
+		if index.Bucket != "" && (index.Bucket != c.Pages.Bucket || index.GitHub != "" || index.Branch != "") {
+			c.bucket("charts.index", index.Bucket, index.GitHub, index.Branch)
+		}
+		if index.Bucket == "" && index.GitHub != c.Pages.GitHub {
 			c.gitHub("charts.index.github", index.GitHub)
 		}
 		if index.Branch != c.Pages.Branch {
