@@ -13,7 +13,7 @@ elif [[ ! -f $program ]]; then
   # go.sum vouches for the modules, and Go's checksum database for a newer toolchain if one is needed.
   # What the job has set for the project's own build does not apply. /tmp may be a RAM disk.
   TMPDIR=${TMPDIR:-$RUNNER_TEMP} CGO_ENABLED=0 GOFLAGS=-mod=readonly GOTOOLCHAIN=auto GOWORK=off GOOS='' GOARCH='' \
-    go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$VERSION" -o "$program" ./releaser/cmd/slipway
+    go build -trimpath -buildvcs=false -gcflags=all=-dwarf=false -ldflags "-s -w -X main.version=$VERSION" -o "$program" ./releaser/cmd/slipway
 fi
 
 chmod +x "$program" # an artifact keeps no file modes

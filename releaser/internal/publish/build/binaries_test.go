@@ -62,7 +62,7 @@ func TestBinaryIsThatOfGoBuildAtTheTag(t *testing.T) {
 			}
 
 			plain := filepath.Join(t.TempDir(), "plain")
-			cmd := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", plain)
+			cmd := exec.Command("go", "build", "-trimpath", "-gcflags=all=-dwarf=false", "-ldflags=-s -w", "-o", plain)
 			cmd.Dir, cmd.Env = filepath.Join(repo.Dir, c.dir), slices.Concat(req.Env, []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64"})
 			must(cmd.Output())
 			if text(plain) != text(released) {

@@ -1,6 +1,7 @@
 package gobuild
 
 import (
+	"debug/elf"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -92,6 +93,39 @@ func TestProgramsPrint(t *testing.T) {
 				t.Errorf("it prints %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+func TestDebugDataIsMadeOnlyIfItIsKept(t *testing.T) {
+	source := write(t.TempDir(), files{"go.mod": goMod, "m.go": hello})
+	const none = "all=-dwarf=false"
+	for _, c := range []struct {
+		target    Target
+		gcflags   string
+		debugData bool
+	}{
+		{Target{LDFlags: []string{"-s -w"}}, none, false},
+		{Target{LDFlags: []string{"all=--w"}}, none, false},
+		{Target{LDFlags: []string{"-s"}}, none, false},
+		{Target{}, "", true},
+		{Target{LDFlags: []string{"-s", "-w=0"}}, "", true},
+		{Target{LDFlags: []string{"-w -w=false -X 'main.version=a -w'"}}, "", true},
+		{Target{LDFlags: []string{"-w"}, Flags: []string{"-gcflags=-l"}}, "-l", false},
+		{Target{LDFlags: []string{"-w"}, Env: []string{"GOFLAGS=-gcflags=-l"}}, "-l", false},
+	} {
+		c.target.Main, c.target.Platform = ".", "linux/amd64"
+		binary, gcflags := must(build(t, source, c.target)), ""
+		for _, setting := range binary.Info.Settings {
+			if setting.Key == "-gcflags" {
+				gcflags = setting.Value
+			}
+		}
+		file := must(elf.Open(binary.Path))
+		debugData := file.Section(".debug_info") != nil
+		file.Close()
+		if gcflags != c.gcflags || debugData != c.debugData {
+			t.Errorf("%+v: -gcflags is %q and debug data %t, want %q and %t", c.target, gcflags, debugData, c.gcflags, c.debugData)
+		}
 	}
 }
 

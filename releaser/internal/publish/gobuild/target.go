@@ -1,6 +1,7 @@
 package gobuild
 
 import (
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -45,10 +46,31 @@ func (t Target) buildFlags() ([]string, error) {
 		ldflags = append(ldflags, "-X", quoted)
 	}
 	flags := append(t.selectionFlags(), "-trimpath", "-buildvcs="+strconv.FormatBool(t.recordsCommit()))
+	if t.dropsDebugData() && !t.setsCompilerFlags() {
+		flags = append(flags, "-gcflags=all=-dwarf=false") // which saves about a fifth of the compiler's work
+	}
 	if len(ldflags) > 0 {
 		flags = append(flags, "-ldflags="+strings.Join(ldflags, " "))
 	}
 	return flags, nil
+}
+
+// dropsDebugData reports whether the linker leaves DWARF out. -s implies -w, unless that is given too.
+func (t Target) dropsDebugData() bool {
+	set := map[string]bool{}
+	for _, word := range t.linkerWords() {
+		name, value, _ := strings.Cut(strings.Replace(word, "--", "-", 1), "=")
+		set[name], _ = strconv.ParseBool(cmp.Or(value, "true"))
+	}
+	if drops, given := set["-w"]; given {
+		return drops
+	}
+	return set["-s"]
+}
+
+// setsCompilerFlags reports whether the project has -gcflags of its own. Go would take one value, and not both.
+func (t Target) setsCompilerFlags() bool {
+	return strings.Contains(strings.Join(t.Flags, " ")+lookup(t.Env, "GOFLAGS"), "-gcflags")
 }
 
 // selectionFlags returns the flags that have a say in which packages and files are built.

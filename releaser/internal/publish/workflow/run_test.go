@@ -81,7 +81,7 @@ func host(t *testing.T, options Options) *hosted {
 // goEnv is a bare environment that shares the machine's Go caches, and fetches nothing.
 func goEnv(t *testing.T) []string {
 	caches := strings.Fields(testbed.Run(t, "go", "env", "GOCACHE", "GOMODCACHE"))
-	return append(gittest.Env(t), "GOCACHE="+caches[0], "GOMODCACHE="+caches[1], "GOPROXY=off", "CGO_ENABLED=0", "GOFLAGS=-trimpath")
+	return append(gittest.Env(t), "GOCACHE="+caches[0], "GOMODCACHE="+caches[1], "GOPROXY=off", "CGO_ENABLED=0", "GOFLAGS=-trimpath -gcflags=all=-dwarf=false")
 }
 
 // push commits the files to main, and returns the event of "Run workflow" there.
