@@ -166,7 +166,7 @@ func describePlan(plan *scaffold.Plan, dryRun bool) string {
 	section("To check", notes)
 	section("Secrets to add to the GitHub environment "+plan.Environment, secrets)
 	section("Repository settings", settings)
-	out.WriteString("To release, try `slipway release --dry-run`, commit and push these files, and run `slipway tag create --push`.\n" +
+	out.WriteString("To release, try `slipway release --dry-run --platform host`, commit and push these files, and run `slipway tag create --push`.\n" +
 		"First see what would change for users of the last release: run `slipway diff`.\n")
 	return out.String()
 }

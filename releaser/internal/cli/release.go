@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,7 +34,7 @@ type releaseFlags struct {
 	reannounce          bool
 	results             []string
 	until, reason, dist string
-	trace               string
+	trace, platform     string
 	skipGate            []string
 	marks               record.Marks
 }
@@ -57,6 +58,7 @@ neither rehearses the next tag on the work tree.
 A breaking change since the previous release is refused, unless the version announces it,
 the release is marked --breaking, or diff.accept lists it. A dry run of the work tree only shows it.`,
 		Example: `  slipway release --dry-run
+  slipway release --dry-run --platform host
   slipway release v1.4.0
   slipway release v1.4.0 --until seal
   slipway release v1.4.0 --skip-gate upgrade --reason "the test registry is down"`,
@@ -68,6 +70,7 @@ the release is marked --breaking, or diff.accept lists it. A dry run of the work
 	set := command.Flags()
 	set.BoolVar(&flags.dryRun, "dry-run", false, "keep every write on this machine; needs no credential")
 	set.BoolVar(&flags.offline, "offline", false, "in a dry run, do not read the real pages branch and website")
+	set.StringVar(&flags.platform, "platform", "", "in a dry run, build for this `PLATFORM` alone, such as linux/amd64, or host for this machine's")
 	set.StringVar(&flags.until, "until", "", "stop after this `STEP`, which must be seal, so that a person can approve")
 	set.StringSliceVar(&flags.skipGate, "skip-gate", nil, "do not run this `SUITE`, or the built-in install, helm-tests, upgrade or manifests; the record says so")
 	set.StringVar(&flags.reason, "reason", "", "the `TEXT` that says why a suite is skipped")
@@ -93,6 +96,10 @@ func (f releaseFlags) apply(req *release.Request) (err error) {
 		return fault.Invalid("a release cannot stop at %q\nThe one place to stop is --until seal.", f.until)
 	case f.offline && !f.dryRun:
 		return fault.Invalid("a real release cannot be made offline\nAdd --dry-run, or drop --offline.")
+	case f.platform != "" && !f.dryRun:
+		return fault.Invalid("a real release is built for every platform\nAdd --dry-run, or drop --platform.")
+	case f.platform != "" && len(f.results) > 0:
+		return fault.Invalid("with --results nothing is built, so --platform would have no effect\nDrop one of the two.")
 	case len(f.skipGate) > 0 != (strings.TrimSpace(f.reason) != ""):
 		return fault.Invalid("--skip-gate and --reason go together\nName the suite, and say why it is skipped; the record keeps both.")
 	}
@@ -100,6 +107,12 @@ func (f releaseFlags) apply(req *release.Request) (err error) {
 	req.Results, req.Reannounce = f.results, f.reannounce
 	for _, suite := range f.skipGate {
 		req.SkipGate[suite] = f.reason
+	}
+	if f.platform == "host" {
+		f.platform = runtime.GOOS + "/" + runtime.GOARCH
+	}
+	if req.Platform, err = config.ParsePlatform(f.platform); f.platform != "" && err != nil {
+		return fault.Invalid("--platform: %w", err)
 	}
 	req.Dist, err = filepath.Abs(cmp.Or(f.dist, req.Dist))
 	return err
@@ -224,14 +237,18 @@ func (a *app) rehearse(ctx context.Context, p *workTree, w project.Clients, req 
 		rows.add("Announcements", "see "+dryrun.Announcements+"/")
 	}
 	rows.add("Files", req.Dist)
-	text := fmt.Sprintf("Rehearsed %s. Nothing was published; a real run would leave:\n\n%s\nNot rehearsed:\n  - %s\n",
-		report.Tag, rows, strings.Join(report.NotRehearsed, "\n  - "))
+	title := "Rehearsed " + report.Tag
+	if req.Platform != "" {
+		title += " for " + string(req.Platform) + " alone"
+	}
+	text := fmt.Sprintf("%s. Nothing was published; a real run would leave:\n\n%s\nNot rehearsed:\n  - %s\n",
+		title, rows, strings.Join(report.NotRehearsed, "\n  - "))
 	for _, gap := range report.NotRehearsed {
 		rows.add("Not rehearsed", gap)
 	}
 	// A later step must not take the sandbox's release for a real one.
 	rehearsed := &release.Result{State: "rehearsed", Record: report.Record}
-	err = a.reportRelease(rehearsed, req.Dist, "Rehearsed "+report.Tag+". Nothing was published.", rows)
+	err = a.reportRelease(rehearsed, req.Dist, title+". Nothing was published.", rows)
 	if changes := a.reportChanges(report.Changes, true); changes != "" {
 		text += "\n" + changes
 	}

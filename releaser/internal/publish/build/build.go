@@ -62,6 +62,8 @@ type Request struct {
 	// StandIn, if set, lets an empty image stand in for one whose Dockerfile no
 	// engine can build here, and hears of it.
 	StandIn func(image string, why error)
+	// Only narrows what [Run] builds.
+	Only Only
 	// Bases reads named base images and prebuilt ones, as the Get method of an OCI client does.
 	// It may be nil if no image names one.
 	Bases image.Fetch

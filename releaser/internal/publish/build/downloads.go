@@ -27,6 +27,7 @@ type download struct {
 // A downloadFile is a download on one platform.
 type downloadFile struct {
 	at, name, format, folder string
+	platform                 config.Platform // empty if the download has none
 	binaries                 []*target
 	files                    []selection
 
@@ -68,7 +69,7 @@ func (p *plan) planDownloadFile(at string, entry config.Download, platform confi
 	vars := p.vars.On(platform)
 	p.add(at+".platforms", gobuild.ValidateVariant(platform))
 	f := &downloadFile{
-		at: at, format: format(entry.Format, vars.OS),
+		at: at, platform: platform, format: format(entry.Format, vars.OS),
 		folder: p.text(at+".folder", entry.Folder, vars),
 		files:  p.selections(at+".files", entry.Files, vars),
 	}

@@ -36,6 +36,7 @@ func newRun(req Request) *run {
 // Run builds everything. After a failure Dist may hold part of the result.
 func Run(ctx context.Context, req Request) (*Result, error) {
 	r := newRun(req)
+	r.plan.narrow(req.Only)
 	if err := r.runStages(ctx, r.takeShards, r.runBeforeHooks, r.gather, r.readLicenses, r.runDockerfiles, r.assemble,
 		r.keepUnchangedVersions, r.packageCharts, r.packageUmbrella, r.renderManifests, r.runAfterHooks); err != nil {
 		return nil, err

@@ -40,12 +40,17 @@ type Platform string
 var platformSyntax = regexp.MustCompile(`^[a-z0-9]+/[a-z0-9]+(/v[0-9]+)?$`)
 
 // UnmarshalYAML checks the form. The Go toolchain knows which pairs exist.
-func (p *Platform) UnmarshalYAML(node *yaml.Node) error {
-	if !platformSyntax.MatchString(node.Value) {
-		return fmt.Errorf("%q is not a platform\nWrite os/arch, such as linux/amd64 or linux/arm/v7.", node.Value)
+func (p *Platform) UnmarshalYAML(node *yaml.Node) (err error) {
+	*p, err = ParsePlatform(node.Value)
+	return err
+}
+
+// ParsePlatform checks a platform's syntax.
+func ParsePlatform(text string) (Platform, error) {
+	if !platformSyntax.MatchString(text) {
+		return "", fmt.Errorf("%q is not a platform\nWrite os/arch, such as linux/amd64 or linux/arm/v7.", text)
 	}
-	*p = Platform(node.Value)
-	return nil
+	return Platform(text), nil
 }
 
 // Split returns the platform's parts. The variant may be empty.

@@ -129,6 +129,9 @@ func (r *dryRun) release(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	if only := r.request.Platform; only != "" {
+		r.gapf("the build for platforms other than %s, so the images, charts and checksums do not have their final digests", only)
+	}
 	for _, check := range result.Record.Gate.Checks {
 		if check.Reason != "" {
 			r.gapf("the gate did not run %s: %s", check.Name, check.Reason)

@@ -31,6 +31,9 @@ const unreadableID = "unreadable"
 // comparesBuild reports whether the comparison waits for the build. Hooks, Dockerfiles and prebuilt
 // images hide from the source what will ship, and with results the build is at hand anyway.
 func (r revision) comparesBuild() bool {
+	if r.Request.Platform != "" {
+		return false // the build would seem to have lost the other platforms
+	}
 	return len(r.Request.Results)+len(r.cfg.Hooks.Before)+len(r.cfg.Hooks.After) > 0 ||
 		slices.ContainsFunc(r.cfg.Images, func(i config.Image) bool { return i.Dockerfile != "" || i.Prebuilt != nil })
 }

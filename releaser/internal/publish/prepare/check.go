@@ -123,7 +123,7 @@ func (c *Candidate) checkSource(ctx context.Context, step *reconcile.Step) (repo
 
 func (c *Candidate) checkHistory(ctx context.Context, feedErr error) (err error) {
 	if feedErr == nil {
-		feedErr = c.checkUpgrades()
+		feedErr = errors.Join(c.checkUpgrades(), c.checkPlatform())
 	}
 	c.releaseNotes, err = c.notes(ctx, c.previous)
 	return errors.Join(feedErr, err)

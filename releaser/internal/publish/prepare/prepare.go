@@ -37,6 +37,8 @@ type Request struct {
 	DryRun bool
 	// Offline keeps a dry run from fetching a node image or anything that was published.
 	Offline bool
+	// Platform, if set, is the one that a dry run builds for.
+	Platform config.Platform
 	// Untagged says that a dry run has made the tag up. Its version is a guess, so breaking changes do not stop it.
 	Untagged bool
 
