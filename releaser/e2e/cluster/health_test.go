@@ -3,7 +3,13 @@
 package cluster
 
 import (
+	"context"
+	"strings"
+	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/slipway/slipway/tools/testbed"
 )
@@ -54,4 +60,80 @@ func registryOutageIsWaitedFor(w *world) {
 
 	w.equal("the exit status", wait().exit, done)
 	w.equal("the live image", w.image(), "unpullable:1.1.0")
+}
+
+// releaseWithAddon publishes core, and the package addon that needs it.
+func (w *world) releaseWithAddon(v string, additions ...files) {
+	addon := files{}
+	for _, more := range append([]files{application()}, additions...) {
+		for name, text := range more {
+			addon[name] = strings.NewReplacer("core", "addon", "settings", "addon").Replace(text)
+		}
+	}
+	w.publish(v, w.addChart("core", v, application()), w.addChart("addon", v, addon, "core"))
+}
+
+func (w *world) crashCore(v string) {
+	pod := w.get("pods", `{.items[?(@.spec.containers[0].image=="app:`+v+`")].metadata.name}`)
+	w.kubectl("annotate", "pod", strings.Fields(pod)[0], testbed.BehaviorAnnotation+"=crash")
+}
+
+func (w *world) addonImage() string {
+	return w.get("deployment/addon", "{.spec.template.spec.containers[0].image}")
+}
+
+// The addon never becomes ready, as if it needed what crashes. Its wait must not hide the cause.
+func lateCrashOfNeedFailsUpgrade(w *world) {
+	w.releaseWithAddon("1.0.0")
+	w.slipway(done, "install")
+
+	w.releaseWithAddon("1.1.0", image("unready"))
+	stop := w.keepRestarting("app:1.1.0")
+	wait := w.start(w.command("upgrade"))
+	testbed.Until(w.t, "the addon is applied before core has stayed ready", func() bool { return w.addonImage() == "unready:1.1.0" })
+	stop()
+	w.crashCore("1.1.0")
+
+	o := wait()
+	w.equal("the exit status", o.exit, refused)
+	w.contains(o.stderr, "package core: deployment "+w.name+"/core", "crash loop")
+	w.equal("whether the addon is blamed", strings.Contains(o.stderr, "package addon:"), false)
+	w.equal("the images", []string{w.image(), w.addonImage()}, []string{"app:1.0.0", "app:1.0.0"})
+}
+
+func hookWaitsForSteadyNeed(w *world) {
+	w.releaseWithAddon("1.0.0")
+	w.slipway(done, "install")
+
+	w.releaseWithAddon("1.1.0", template("hook", "{apiVersion: v1, kind: ConfigMap, metadata: {name: migrated, annotations: {helm.sh/hook: pre-upgrade}}}"))
+	stop := w.keepRestarting("app:1.1.0")
+	wait := w.start(w.command("upgrade"))
+	testbed.Until(w.t, "core is rolled out", func() bool {
+		return strings.Contains(w.helm("status", "core"), "REVISION: 2") && strings.Contains(w.helm("status", "core"), "STATUS: deployed")
+	})
+	stop()
+	w.crashCore("1.1.0")
+
+	w.equal("the exit status", wait().exit, refused)
+	w.equal("whether the hook ran", w.exists("configmap/migrated"), false)
+	w.equal("the images", []string{w.image(), w.addonImage()}, []string{"app:1.0.0", "app:1.0.0"})
+}
+
+// keepRestarting counts up the restarts of the ready pods that run an image, so that they never count as steady.
+func (w *world) keepRestarting(image string) (stop func()) {
+	ctx, cancel := context.WithCancel(w.t.Context())
+	pods := w.Client.CoreV1().Pods(w.name)
+	var running sync.WaitGroup
+	running.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			list, err := pods.List(ctx, metav1.ListOptions{})
+			for i := 0; err == nil && i < len(list.Items); i++ {
+				if pod := &list.Items[i]; pod.Spec.Containers[0].Image == image && len(pod.Status.ContainerStatuses) > 0 {
+					pod.Status.ContainerStatuses[0].RestartCount++
+					_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{}) // a conflict is made up for in the next round
+				}
+			}
+		}, 500*time.Millisecond)
+	})
+	return func() { cancel(); running.Wait() }
 }

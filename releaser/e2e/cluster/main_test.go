@@ -56,6 +56,8 @@ func TestClusterCommands(t *testing.T) {
 		"stalled-resource":       stalledResourceIsUnhealthy,
 		"unavailable-apiservice": unavailableAPIServiceFailsUpgrade,
 		"registry-outage":        registryOutageIsWaitedFor,
+		"late-crash-of-need":     lateCrashOfNeedFailsUpgrade,
+		"late-crash-before-hook": hookWaitsForSteadyNeed,
 
 		"udp-beside-tcp": udpBesideTCP,
 		"numbers":        numbersRenderAsInHelm,

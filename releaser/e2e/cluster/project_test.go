@@ -57,32 +57,34 @@ func (p *project) release(v string, additions ...files) {
 	for _, more := range additions {
 		maps.Copy(chart, more)
 	}
-	archive := p.pack(v, chart)
-	check(p.t, os.WriteFile(p.chartFile(v), archive, 0o600))
-	p.feed.Add("stable", feed.Release{
-		ID: feed.ID{Tag: "v" + v, Version: version.MustParse(v)},
-		Packages: []feed.Package{{
-			Name:        "core",
-			Chart:       "core",
-			ReleaseName: "core",
-			Version:     v,
-			Digest:      fmt.Sprintf("sha256:%x", sha256.Sum256(archive)),
-			Locations:   []string{filepath.Base(p.chartFile(v))},
-		}},
-	})
+	p.publish(v, p.addChart("core", v, chart))
+}
+
+// addChart writes a package's archive.
+func (p *project) addChart(name, v string, chart files, needs ...string) feed.Package {
+	archive, file := p.pack(name, v, chart), name+"-"+v+".tgz"
+	check(p.t, os.WriteFile(filepath.Join(p.dir, file), archive, 0o600))
+	return feed.Package{
+		Name: name, Chart: name, ReleaseName: name, Version: v, Needs: needs,
+		Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(archive)), Locations: []string{file},
+	}
+}
+
+func (p *project) publish(v string, packages ...feed.Package) {
+	p.feed.Add("stable", feed.Release{ID: feed.ID{Tag: "v" + v, Version: version.MustParse(v)}, Packages: packages})
 	signed, err := p.feed.Sign(time.Now(), 24*time.Hour, p.key)
 	check(p.t, err)
 	check(p.t, os.WriteFile(p.feedFile(), signed, 0o600))
 }
 
-func (p *project) pack(v string, chart files) []byte {
+func (p *project) pack(folder, v string, chart files) []byte {
 	var buffer bytes.Buffer
 	zipped := gzip.NewWriter(&buffer)
 	archive := tar.NewWriter(zipped)
 	for name, text := range chart {
 		// Without the comment, a file that starts with a brace would be read as JSON.
 		text = "# YAML\n" + p.expand(text, v) + "\n"
-		check(p.t, archive.WriteHeader(&tar.Header{Name: "core/" + name, Mode: 0o644, Size: int64(len(text))}))
+		check(p.t, archive.WriteHeader(&tar.Header{Name: folder + "/" + name, Mode: 0o644, Size: int64(len(text))}))
 		_, err := archive.Write([]byte(text))
 		check(p.t, err)
 	}

@@ -27,6 +27,7 @@ type stepRunner struct {
 	verdicts  []error
 	// unhealthy joins the verdicts that still hold at the end.
 	unhealthy error
+	steady    steadyWatch
 }
 
 // tolerant reports whether the step stands though a package is not healthy or fails a test.
@@ -36,7 +37,7 @@ func (r *stepRunner) tolerant() bool { return r.step.backward || r.options.repai
 func (r *stepRunner) run(ctx context.Context) error {
 	r.step.changes = slices.Clone(r.step.changes)
 	r.revisions, r.verdicts = make([]*release.Release, len(r.step.changes)), make([]error, len(r.step.changes))
-	if err := inOrder(r.step, func(i int) error { return r.apply(ctx, i) }); err != nil {
+	if err := r.applyAll(ctx); err != nil {
 		return err
 	}
 	for i, c := range slices.Backward(r.step.changes) {
@@ -58,18 +59,17 @@ func (r *stepRunner) run(ctx context.Context) error {
 }
 
 // apply carries out a change other than an uninstall. It passes over what an interrupted run of the step finished.
-func (r *stepRunner) apply(ctx context.Context, i int) error {
+// With overlaps it returns as soon as the package is ready, and the caller sees whether it stays so.
+func (r *stepRunner) apply(ctx context.Context, i int, overlaps bool) error {
 	c := r.step.changes[i]
 	if c.action == ActionUninstall {
 		return nil
-	}
-	if err := r.checkPostponed(ctx, i); err != nil {
-		return err
 	}
 	d, err := r.deployer(c.want.Place, r.options.direction(r.step), c.want.Revision)
 	if err != nil {
 		return err
 	}
+	d.watchedLater = overlaps
 	if r.revisions[i] = d.finished(); r.revisions[i] != nil && c.writesRevision() {
 		return r.await(ctx, i)
 	}

@@ -30,6 +30,8 @@ type packageWriter struct {
 	unhealthy error
 	// irreversible says that no undo will follow.
 	irreversible bool
+	// watchedLater says that the caller sees whether the pods stay ready.
+	watchedLater bool
 
 	mu sync.Mutex
 	// activated are the plugin's objects that are in effect, and created the objects that did not exist.
@@ -196,7 +198,11 @@ func (w *packageWriter) wait(ctx context.Context, objects []manifest.Object) err
 			return fmt.Errorf("%s: %w", manifest.Name(set), err)
 		}
 	}
-	err := w.checker().Ready(limited, healthObjects(objects))
+	await := w.checker().Ready
+	if w.watchedLater && len(w.shrinking) == 0 {
+		await = w.checker().RolledOut
+	}
+	err := await(limited, healthObjects(objects))
 	if isUnhealthy(err) && w.tolerant {
 		w.unhealthy = err
 		return nil

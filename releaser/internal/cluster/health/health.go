@@ -1,7 +1,8 @@
 // Package health judges whether Kubernetes objects have become what their
 // specs ask for.
 //
-// It looks at the cluster, decides with pure functions, and looks again. The
+// It looks at the cluster, decides with pure functions, and looks again when a
+// watched workload changes, or else after a second. The
 // rules are those of kstatus, which Helm 4 and Flux use, except where kstatus
 // accepts too much: a Job must complete, a Pod must not have failed, and an
 // APIService must be available. Only the pods of a workload's current revision
@@ -20,6 +21,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -56,7 +58,7 @@ type Checker struct {
 	// Dynamic and Mapper read CRDs, APIServices and custom resources. Workloads need neither.
 	Dynamic dynamic.Interface
 	Mapper  meta.RESTMapper
-	// Interval is the pause between two looks, after the first few. The default is a second.
+	// Interval is the longest pause between two looks. The default is a second.
 	Interval time.Duration
 	// Notify, if set, hears what is being waited for, each time that changes.
 	Notify func(string)
@@ -66,21 +68,29 @@ type Checker struct {
 // [SteadyLooks], Jobs are complete and the other objects ready. It returns a [*Failure]
 // if one cannot get there, or has not when ctx reaches its deadline.
 func (c Checker) Ready(ctx context.Context, objects []Object) error {
-	return c.wait(ctx, objects, c.look)
+	return c.wait(ctx, objects, c.look, history{})
+}
+
+// RolledOut is [Checker.Ready] without the wait for pods to stay ready.
+func (c Checker) RolledOut(ctx context.Context, objects []Object) error {
+	return c.wait(ctx, objects, c.look, history{firstSight: true})
 }
 
 // Finished is [Checker.Ready] for what runs once, as Helm's hooks and tests
 // do: Pods and Jobs must end in success, and other kinds are not waited for.
 func (c Checker) Finished(ctx context.Context, objects []Object) error {
-	return c.wait(ctx, objects, c.lookForEnd)
+	return c.wait(ctx, objects, c.lookForEnd, history{})
 }
 
 type lookFunc func(context.Context, Object) (state, error)
 
-func (c Checker) wait(ctx context.Context, objects []Object, look lookFunc) error {
-	var past history
+func (c Checker) wait(ctx context.Context, objects []Object, look lookFunc, past history) error {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	changes := sync.OnceValue(func() <-chan struct{} { return c.watch(watching, objects) })
 	var last verdict
 	for looks := 0; ; looks++ {
+		began := time.Now()
 		// A failed read says nothing about health; the next look may succeed.
 		states, readErr := lookAtAll(ctx, objects, look)
 		if readErr == nil {
@@ -97,10 +107,31 @@ func (c Checker) wait(ctx context.Context, objects []Object, look lookFunc) erro
 		} else if ctx.Err() != nil && last.reason != "" {
 			readErr = nil // cut short by the deadline
 		}
-		select {
-		case <-time.After(past.pause(looks, cmp.Or(c.Interval, time.Second))):
-		case <-ctx.Done():
+		var changed <-chan struct{}
+		if !past.counting() {
+			changed = changes()
+		}
+		// A large DaemonSet changes all the time, and each look lists its pods.
+		if !pause(ctx, past.pause(looks, cmp.Or(c.Interval, time.Second)), changed, 3*time.Since(began)) {
 			return c.giveUp(ctx, last, readErr)
+		}
+	}
+}
+
+// pause lasts for longest, or until a change that is heard of after shortest. It reports whether ctx goes on.
+func pause(ctx context.Context, longest time.Duration, changed <-chan struct{}, shortest time.Duration) bool {
+	over, listen := time.After(longest), time.After(shortest)
+	var heard <-chan struct{}
+	for {
+		select {
+		case <-listen:
+			heard = changed
+		case <-heard:
+			return true
+		case <-over:
+			return true
+		case <-ctx.Done():
+			return false
 		}
 	}
 }

@@ -199,6 +199,27 @@ func TestReady(t *testing.T) {
 	}
 }
 
+func TestRolledOutNeedsOneLook(t *testing.T) {
+	checker, looks := serve(t, func(look int) world { return deployment(min(look/3, 1), pod("new", "Running", 0, running)) })
+	if err := checker.RolledOut(t.Context(), app("Deployment.apps")); err != nil || looks.Load() != 3 {
+		t.Errorf("got %v after %d looks", err, looks.Load())
+	}
+}
+
+func TestChangeBringsTheNextLookForward(t *testing.T) {
+	checker, looks := serve(t, func(look int) world {
+		w := deployment(min(look-1, 1), pod("new", "Running", 0, running))
+		w["deployments"] = "{type: MODIFIED, object: {apiVersion: apps/v1, kind: Deployment}}"
+		return w
+	})
+	checker.Interval = 24 * time.Hour
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if err := checker.RolledOut(ctx, app("Deployment.apps")); err != nil || looks.Load() != 2 {
+		t.Errorf("got %v after %d looks", err, looks.Load())
+	}
+}
+
 func TestOnlyLooksThatAreNotCountedComeEarly(t *testing.T) {
 	for _, test := range []struct {
 		past  history

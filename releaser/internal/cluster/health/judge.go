@@ -41,6 +41,9 @@ type culprit struct {
 
 // A history holds what earlier looks contribute to a verdict.
 type history struct {
+	// firstSight ends the wait at the first look that finds all well.
+	firstSight bool
+
 	steady   int   // looks in a row that found all well
 	restarts int32 // of all containers at the last look
 	stalled  int   // looks in a row that found nothing wrong but stalled custom resources
@@ -48,11 +51,13 @@ type history struct {
 	excused map[string]int32
 }
 
-// pause is short after the first looks, since much is ready at once. It is never
-// short while looks are being counted, because those counts stand for time.
+// counting reports whether looks are being counted. Those counts stand for time, so none comes early.
+func (h *history) counting() bool { return h.steady > 0 || h.stalled > 0 }
+
+// pause is short after the first looks, since much is ready at once.
 func (h *history) pause(earlierLooks int, interval time.Duration) time.Duration {
 	const quickLooks = 5
-	if h.steady > 0 || h.stalled > 0 {
+	if h.counting() {
 		return interval
 	}
 	return interval >> max(quickLooks-earlierLooks, 0)
@@ -154,7 +159,7 @@ func (h *history) settle(states []state) verdict {
 	if restarts != h.restarts {
 		h.steady, h.restarts = 0, restarts
 	}
-	if h.steady++; running == nil || h.steady >= SteadyLooks {
+	if h.steady++; running == nil || h.firstSight || h.steady >= SteadyLooks {
 		return verdict{done: true}
 	}
 	return verdict{object: *running, reason: "it has only just become ready"}
