@@ -8,6 +8,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto"
 	"errors"
 	"fmt"
 	"io"
@@ -33,6 +34,7 @@ const extraFormat = "format"
 type app struct {
 	version        string
 	env            *environment
+	services       *keyServices
 	stdout, stderr io.Writer
 	progress       *progress
 
@@ -81,6 +83,7 @@ func moduleVersion() string {
 }
 
 func (a *app) run(ctx context.Context, args []string) int {
+	a.services = &keyServices{ctx: ctx, opened: map[string]func() (crypto.Signer, error){}}
 	root, understood := a.rootCommand(), false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
 		if err := a.checkFileFlag(command); err != nil {
@@ -94,6 +97,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
+	a.services.close()
 	switch {
 	case err == nil:
 		return fault.ExitOK

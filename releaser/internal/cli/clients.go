@@ -53,7 +53,8 @@ func (a *app) clients(p *workTree) (project.Clients, error) {
 		}},
 		Outlets:    announce.Outlets{Secret: a.env.token, Web: transport, PlainHTTP: p.cfg.PlainHTTP},
 		WebsiteApp: a.websiteApp(p, server, transport),
-		Key:        func(reference string) (crypto.Signer, error) { return a.env.key(p.checkout.Root, reference) },
+		Key:        func(reference string) (crypto.Signer, error) { return a.key(p.checkout.Root, reference) },
+		Secret:     a.env.secret,
 		Env:        a.env.children(), Now: time.Now, Retry: retry.Default(),
 		Version: a.version, Builder: "https://slipway.dev/builders/local",
 	}

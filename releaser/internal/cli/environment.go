@@ -73,7 +73,19 @@ func takeEnvironment() *environment {
 			_ = os.Unsetenv(name)
 		}
 	}
+	// The clouds' SDKs and credential helpers read these from the process. A project keeps them from its own commands.
+	for name, value := range e.values {
+		if config.ServiceSecret(name) {
+			e.secrets.Add(value)
+		}
+	}
 	return e
+}
+
+// secret returns a credential whose name comes from the configuration, and masks it from now on.
+func (e *environment) secret(name string) string {
+	e.secrets.Add(e.values[name])
+	return e.values[name]
 }
 
 func (e *environment) get(name string) string { return e.values[name] }

@@ -27,7 +27,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"slipway": func() { os.Exit(Main("test")) }})
+	testscript.Main(m, map[string]func(){"slipway": func() { os.Exit(Main("test")) }, "sigstore-kms-hsm": hsmPlugin})
 }
 
 // TestScripts runs the program as users do. Each script starts in an empty

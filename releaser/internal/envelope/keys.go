@@ -44,12 +44,17 @@ func Sign(signer crypto.Signer, message []byte) ([]byte, error) {
 // Verify reports whether one of keys made the signature with [Sign].
 func Verify(message, signature []byte, keys ...crypto.PublicKey) bool {
 	digest := sha256.Sum256(message)
+	return VerifyDigest(digest[:], signature, keys...)
+}
+
+// VerifyDigest is [Verify] for the SHA-256 digest of the message.
+func VerifyDigest(digest, signature []byte, keys ...crypto.PublicKey) bool {
 	return slices.ContainsFunc(keys, func(key crypto.PublicKey) bool {
 		switch key := key.(type) {
 		case *ecdsa.PublicKey:
-			return ecdsa.VerifyASN1(key, digest[:], signature)
+			return ecdsa.VerifyASN1(key, digest, signature)
 		case *rsa.PublicKey:
-			return rsa.VerifyPKCS1v15(key, crypto.SHA256, digest[:], signature) == nil
+			return rsa.VerifyPKCS1v15(key, crypto.SHA256, digest, signature) == nil
 		}
 		return false
 	})

@@ -140,7 +140,7 @@ func TestProblems(t *testing.T) {
 		"dist: ./":                                              "is the repository itself",
 		"dist: ../out":                                          "outside the repository",
 		"hooks: {before: [make all]}":                           "hooks.before[0]: want a list",
-		"sign: {key: \"awskms://x\"}":                           "not a place that keys are read from",
+		"sign: {key: \"https://x\"}":                            "not a place that keys are read from",
 		"gate: {values: {core: {a: b}}}":                        `there is no package "core"`,
 		"channels: [{name: s, tag: vX}]":                        "slipway.yaml:2: channels",
 		image + "  tag: {{ .Tag }}":                             "slipway.yaml:6: images[0].tag: want text, but YAML reads braces",

@@ -143,7 +143,9 @@ func (c *checker) keyReference(path, value string) {
 	switch {
 	case strings.Contains(value, "-----BEGIN"):
 		c.reject(path, "a key does not belong in this file\nPut it in a secret, and write env://NAME here.")
-	case value == "" || found && (scheme != "env" || rest == ""):
-		c.reject(path, "this is not a place that keys are read from\nWrite env://NAME or the path of a cosign key file.")
+	case value == "" || found && (scheme == "" || rest == ""):
+		c.reject(path, notAKeyPlace)
+	case KeyService(value) != "":
+		c.serviceKey(path, scheme, rest)
 	}
 }

@@ -11,7 +11,8 @@ const DefaultIssuer = "https://token.actions.githubusercontent.com"
 
 // Sign says how releases are signed, and whose records are accepted.
 type Sign struct {
-	// Key is env://NAME or a file. With Keyless it signs the feed alone.
+	// Key is env://NAME, a file, or a key in a service: awskms://, gcpkms://, hashivault://
+	// or the scheme of a sigstore-kms plugin. With Keyless it signs the feed alone.
 	Key string `yaml:"key"`
 	// Keyless signs with the workflow's OIDC identity. It may be written as true or false.
 	Keyless *Keyless  `yaml:"keyless"`

@@ -29,7 +29,7 @@ type Snapshot struct {
 	Floating []Template `yaml:"floating"` // the tags that follow the branch; default: its name
 	// Images lists those that are pushed. The default is all that are not prebuilt.
 	Images []SnapshotImage `yaml:"images"`
-	// Key is env://NAME or a file, and is not the key of releases. The default is
+	// Key is env://NAME, a file or a key in a service, and is not the key of releases. The default is
 	// env://SLIPWAY_SNAPSHOT_KEY, unless there is an identity or releases are signed keyless.
 	Key string `yaml:"key"`
 	// Identity is the workflow that signs keyless, as in sign.trusted. The default is slipway-snapshot.yml on any branch.

@@ -180,7 +180,7 @@ func (s *Site) readFeed(ctx context.Context, v *view, wasUnserved bool) error {
 			return s.Config.Errorf("project", "%w\nClusters know the product by that name, so it cannot change.", err)
 		} else if err != nil {
 			return fault.Refused("%s is not accepted: %w\n"+
-				"If the key has changed, list the old one too under feed.keys. If that is lost, list its public key under sign.trusted, "+
+				"If the key has changed, or a service has rotated it, list the old one or its version too under feed.keys. If that is lost, list its public key under sign.trusted, "+
 				"and run `slipway feed renew --lost-key`. Otherwise put back an earlier commit of that ref.", FeedRef, err)
 		}
 		trust.Keys, trust.Sequence = v.feed.Keys(), v.feed.Sequence+1

@@ -43,7 +43,10 @@ type Clients struct {
 	// PublicKeys, if set, replace those of Key, so that verifying needs no secret.
 	PublicKeys []crypto.PublicKey
 
-	Env   []string // for child programs; free of credentials
+	// Secret, if set, returns a variable that the configuration calls a secret, and has it masked from then on.
+	Secret func(name string) string
+
+	Env   []string // for child programs; free of credentials once the project is open
 	Now   func() time.Time
 	Retry retry.Policy
 	// Version is Slipway's own. Builder and Invocation go into provenance.

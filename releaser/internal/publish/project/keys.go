@@ -42,6 +42,9 @@ func (p *Project) Signer(ctx context.Context) (sign.Signer, error) {
 		return services.keyless.Signer(ctx)
 	}
 	key, err := p.Key(p.Trusted.Sign.Key)
+	if err == nil {
+		err = sign.Prove(key)
+	}
 	if err != nil || services.log == nil {
 		return sign.Signer{Key: key}, err
 	}
@@ -60,7 +63,8 @@ func (p *Project) SignFeed(f *feed.Feed) ([]byte, error) {
 	}
 	data, err := f.Sign(p.Now(), time.Duration(p.Trusted.Feed.ValidFor), keys[0], keys[1:]...)
 	if errors.Is(err, feed.ErrKeyChange) {
-		return nil, p.Trusted.Errorf("feed.keys", "%w\nList the new key first and the old one after it, for one release. If the old one is lost, run `slipway feed renew --lost-key`.", err)
+		return nil, p.Trusted.Errorf("feed.keys", "%w\nList the new key first and the old one after it, for one release. If a service has rotated the key, the old one ends in /versions/N. "+
+			"If the old one is lost, run `slipway feed renew --lost-key`.", err)
 	}
 	return data, err
 }

@@ -76,6 +76,7 @@ func Open(ctx context.Context, step *reconcile.Step, clients Clients, source Sou
 		p.Close()
 		return nil, err
 	}
+	p.Env = p.withoutCredentials()
 	p.keys = once(ctx, step.Retry(), p.openKeys)
 	p.root = once(ctx, step.Retry(), p.openRoot)
 	p.sigstore = once(ctx, step.Retry(), p.openSigstore)
