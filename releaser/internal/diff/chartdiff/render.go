@@ -96,7 +96,7 @@ func (o *output) fail(message string) string {
 func (o *output) required(message string, value any) any {
 	if value == nil || value == "" {
 		o.fail(message)
-		return "required"
+		return Placeholder
 	}
 	return value
 }

@@ -52,6 +52,15 @@ func Artifact(archive []byte, metadata json.RawMessage, source string) (v1.Image
 	return partial.CompressedToImage(a)
 }
 
+// ArtifactOf is [Artifact] with the metadata that the archive holds.
+func ArtifactOf(archive []byte) (v1.Image, error) {
+	c, err := describe("the chart", archive)
+	if err != nil {
+		return nil, err
+	}
+	return Artifact(archive, c.Metadata, "")
+}
+
 // Archive returns the chart archive that an OCI artifact holds. If the artifact is
 // remote, its errors need oci.Classify.
 func Archive(artifact v1.Image) ([]byte, error) {
