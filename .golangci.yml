@@ -80,8 +80,9 @@ linters:
           deny:
             - {pkg: github.com/sigstore, desc: Sigstore stays behind sign}
         cloud:
-          files: ["**/releaser/**", "!**/cmd/slipway/**", "!$test"]
+          files: ["**/releaser/**", "!**/cmd/slipway/**", "!**/publish/bucket/cloud/**", "!$test"]
           deny:
+            - {pkg: github.com/slipway/slipway/releaser/internal/publish/bucket/cloud, desc: only cmd/slipway links cloud drivers}
             - {pkg: gocloud.dev/blob/, desc: only cmd/slipway links cloud drivers}
             - {pkg: github.com/sigstore/sigstore/pkg/signature/kms/aws, desc: only cmd/slipway links cloud drivers}
             - {pkg: github.com/sigstore/sigstore/pkg/signature/kms/gcp, desc: only cmd/slipway links cloud drivers}

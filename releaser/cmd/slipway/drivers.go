@@ -5,6 +5,4 @@ import (
 	_ "github.com/sigstore/sigstore/pkg/signature/kms/aws"        // awskms://
 	_ "github.com/sigstore/sigstore/pkg/signature/kms/gcp"        // gcpkms://
 	_ "github.com/sigstore/sigstore/pkg/signature/kms/hashivault" // hashivault://
-	_ "gocloud.dev/blob/gcsblob"                                  // gs://
-	_ "gocloud.dev/blob/s3blob"                                   // s3://
 )

@@ -25,6 +25,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/publish/bucket"
 )
 
 // extraFormat is the annotation in which a command names a value of --output that it alone takes.
@@ -37,6 +39,7 @@ type app struct {
 	services       *keyServices
 	stdout, stderr io.Writer
 	progress       *progress
+	buckets        func(httpx.Options) bucket.Opener
 
 	file, output string // the global flags
 	// resume is the command that goes on after an interruption, if there is one.
@@ -44,12 +47,13 @@ type app struct {
 }
 
 // Main runs the command line of this process and returns its exit status.
-func Main(version string) int {
+// Buckets connects the cloud drivers, which this package does not link.
+func Main(version string, buckets func(httpx.Options) bucket.Opener) int {
 	log.SetOutput(io.Discard) // Helm and others print there what they also return
 	ctx, stop := interruptible()
 	defer stop()
 
-	a := &app{version: cmp.Or(version, moduleVersion()), env: takeEnvironment(), stdout: os.Stdout, stderr: os.Stderr}
+	a := &app{version: cmp.Or(version, moduleVersion()), env: takeEnvironment(), stdout: os.Stdout, stderr: os.Stderr, buckets: buckets}
 	a.progress = &progress{out: a.stderr, redact: a.env.secrets.Redact, now: time.Now}
 	if fd := int(os.Stderr.Fd()); term.IsTerminal(fd) && a.env.get("TERM") != "dumb" && a.env.get("CI") == "" {
 		a.progress.colour = a.env.get("NO_COLOR") == ""

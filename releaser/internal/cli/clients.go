@@ -52,6 +52,7 @@ func (a *app) clients(p *workTree) (project.Clients, error) {
 			return token, err
 		}},
 		Outlets:    announce.Outlets{Secret: a.env.token, Web: transport, PlainHTTP: p.cfg.PlainHTTP},
+		Buckets:    a.buckets(a.httpOptions(p)),
 		WebsiteApp: a.websiteApp(p, server, transport),
 		Key:        func(reference string) (crypto.Signer, error) { return a.key(p.checkout.Root, reference) },
 		Secret:     a.env.secret,
@@ -71,8 +72,10 @@ func (a *app) clients(p *workTree) (project.Clients, error) {
 	return w, w.GitHub.API.SetJobToken(a.env.get("GITHUB_REPOSITORY"), a.env.token(jobTokenVariable))
 }
 
-func (a *app) transport(p *workTree) http.RoundTripper {
-	return httpx.New(httpx.Options{UserAgent: "slipway/" + a.version, Proxy: http.ProxyFromEnvironment, PlainHTTP: p.cfg.PlainHTTP})
+func (a *app) transport(p *workTree) http.RoundTripper { return httpx.New(a.httpOptions(p)) }
+
+func (a *app) httpOptions(p *workTree) httpx.Options {
+	return httpx.Options{UserAgent: "slipway/" + a.version, Proxy: http.ProxyFromEnvironment, PlainHTTP: p.cfg.PlainHTTP}
 }
 
 // websiteApp is nil if a token is set in place of the App's key, as a maintainer who finishes a release by hand would.

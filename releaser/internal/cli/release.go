@@ -284,11 +284,11 @@ func summary(cfg *config.Config, result *release.Result) table {
 	}
 	if index := cfg.Charts.Index; index != nil && len(rec.Charts) > 0 {
 		if folder, err := pages.IndexFolder(cfg, rec.Channel); err == nil {
-			rows.add("Index", onPages(index.URL, index.GitHub, index.Branch, path.Join(folder, "index.yaml")))
+			rows.add("Index", onPages(index.URL, index.Bucket, index.GitHub, index.Branch, path.Join(folder, "index.yaml")))
 		}
 	}
 	if !cfg.Pages.None {
-		rows.add("Feed", onPages(cfg.Pages.URL, cfg.Pages.GitHub, cfg.Pages.Branch, pages.FeedFile))
+		rows.add("Feed", onPages(cfg.Pages.URL, cfg.Pages.Bucket, cfg.Pages.GitHub, cfg.Pages.Branch, pages.FeedFile))
 	}
 	if rec.Marks.Breaking || rec.Marks.Irreversible {
 		rows.add("Marked", "breaking, so clusters that upgrade by themselves wait for approval")
@@ -310,9 +310,11 @@ func waiting(findings []reconcile.Finding) (rows table) {
 	return rows
 }
 
-func onPages(url, repository, branch, file string) string {
+func onPages(url, bucket, repository, branch, file string) string {
 	if url != "" {
 		return url + "/" + file
+	} else if bucket != "" {
+		return pages.BucketName(bucket) + "/" + file
 	}
 	return fmt.Sprintf("%s on %s of %s", file, branch, repository)
 }

@@ -20,6 +20,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/publish/bucket"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git/gittest"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
@@ -27,7 +29,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"slipway": func() { os.Exit(Main("test")) }, "sigstore-kms-hsm": hsmPlugin})
+	testscript.Main(m, map[string]func(){"slipway": func() { os.Exit(Main("test", noBuckets)) }, "sigstore-kms-hsm": hsmPlugin})
 }
 
 // TestScripts runs the program as users do. Each script starts in an empty
@@ -167,3 +169,6 @@ func forge(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("unknown: forge %s", args[0])
 	}
 }
+
+// noBuckets keeps the cloud SDKs out of a program that is started hundreds of times. No script names a bucket.
+func noBuckets(httpx.Options) bucket.Opener { return nil }

@@ -26,7 +26,11 @@ func ownRepositories(cfg *config.Config) (addresses []string) {
 	if repository != site {
 		site += "/" + repository
 	}
-	for _, root := range []string{index.URL, "https://" + site, "https://raw.githubusercontent.com/" + index.GitHub + "/" + index.Branch} {
+	roots := []string{index.URL, "https://" + site, "https://raw.githubusercontent.com/" + index.GitHub + "/" + index.Branch}
+	if at, err := config.ParseBucketURL(index.Bucket); err == nil {
+		roots = []string{index.URL, at.String()} // as Helm's plugins for buckets spell it
+	}
+	for _, root := range roots {
 		if root == "" {
 			continue
 		}

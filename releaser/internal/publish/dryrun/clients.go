@@ -37,6 +37,9 @@ func Clients(box *sandbox.Sandbox, base project.Clients, cfg *config.Config, key
 	aliases, err := pullAliases(w.Registry, cfg)
 	w.Registry.Transport = httpx.New(httpx.Options{PlainHTTP: cfg.PlainHTTP, Base: detour{aliases, box.Registry.Transport()}})
 	w.Served = siteAt{cfg.Pages.URL, box.GitHub.PagesURL(cfg.Pages.GitHub, cfg.Pages.Branch), loopback}
+	if w.Buckets = overlays(base.Buckets); cfg.Pages.Bucket != "" {
+		w.Served = bucketSite{cfg.Pages.URL, w.Buckets(cfg.Pages.Bucket, cfg.Pages.URL)}
+	}
 	w.Key, w.PublicKeys = func(string) (crypto.Signer, error) { return key, nil }, nil
 	return w, err
 }
@@ -108,6 +111,8 @@ func (d detour) RoundTrip(req *http.Request) (*http.Response, error) {
 	return d.next.RoundTrip(req)
 }
 
+var errOtherSite = errors.New("the sandbox does not serve this site")
+
 // siteAt answers requests for the real pages site from the sandbox's, and no others.
 type siteAt struct {
 	real, sandbox string
@@ -117,7 +122,7 @@ type siteAt struct {
 func (s siteAt) RoundTrip(req *http.Request) (*http.Response, error) {
 	rest, ok := strings.CutPrefix(req.URL.String(), s.real+"/")
 	if !ok {
-		return nil, errors.New("the sandbox does not serve this site")
+		return nil, errOtherSite
 	}
 	moved, err := http.NewRequestWithContext(req.Context(), req.Method, s.sandbox+"/"+rest, nil)
 	if err != nil {

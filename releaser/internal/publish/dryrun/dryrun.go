@@ -2,7 +2,7 @@
 // clients whose writes all go to a sandbox on this machine, and a throw-away key.
 //
 // Only what a build reads (modules, base images, chart dependencies), earlier releases, generated notes and the
-// starting state of the pages branch and the website come from outside.
+// starting state of the pages, the Helm index and the website come from outside.
 package dryrun
 
 import (
@@ -46,7 +46,7 @@ const (
 type Options struct {
 	// Config is the work tree's. It is the one that is built if the tag does not exist.
 	Config *config.Config
-	// Offline keeps the real pages branch and website from being read.
+	// Offline keeps the real pages, buckets and website from being read.
 	Offline bool
 }
 
@@ -75,7 +75,7 @@ type dryRun struct {
 }
 
 // Run rehearses a release from the request's checkout. A tag that the checkout
-// lacks is rehearsed on the work tree. Of the real clients only git remotes, generated notes, the inputs
+// lacks is rehearsed on the work tree. Of the real clients only git remotes, buckets, generated notes, the inputs
 // of the build and those that read earlier releases are used, and only to read.
 func Run(ctx context.Context, real project.Clients, req release.Request, o Options) (report *Report, err error) {
 	err = prepared(ctx, real, req, o, func(r *dryRun) (err error) {
@@ -104,6 +104,9 @@ func inSandbox(ctx context.Context, real project.Clients, req release.Request, o
 	defer os.RemoveAll(dir)
 	r := &dryRun{Options: o, real: real, request: req, mirrors: map[string]*git.Mirror{}}
 	r.request.DryRun, r.request.Offline = true, o.Offline
+	if o.Offline {
+		r.real.Buckets = nil
+	}
 	settings := sandbox.Settings{RequiredChecks: true} // the pull request stays open, so its patch can be read
 	if r.box, err = sandbox.Start(sandbox.Options{Dir: dir, Env: real.Env, Now: real.Now, Settings: settings}); err != nil {
 		return err
@@ -150,6 +153,7 @@ func (r *dryRun) release(ctx context.Context) (*Report, error) {
 	if len(r.Config.Website.LiveOn(result.Record.Channel)) > 0 {
 		r.gapf("the website's live pages")
 	}
+	r.reportBuckets()
 	r.gapf("credentials, the real signing key, and what GitHub and the registries already hold")
 	return &Report{Result: result, DryRun: true, NotRehearsed: r.gaps, Config: r.Config}, r.leaveResults(ctx, result.Record)
 }
@@ -193,7 +197,7 @@ func (r *dryRun) leaveResults(ctx context.Context, rec *record.Record) error {
 	if r.Config.UsesKey() {
 		files["cosign.pub"] = public
 	}
-	if err := r.readPages(ctx, files, r.Config.Pages.GitHub, r.Config.Pages.Branch, pages.FeedFile, pages.VersionFile, rec.Channel+".txt"); err != nil {
+	if err := r.readPages(ctx, files, r.pagesLocation(), pages.FeedFile, pages.VersionFile, rec.Channel+".txt"); err != nil {
 		return err
 	}
 	if index := r.Config.Charts.Index; index != nil {
@@ -202,7 +206,7 @@ func (r *dryRun) leaveResults(ctx context.Context, rec *record.Record) error {
 		for _, c := range rec.Charts {
 			names = append(names, path.Join(folder, c.Asset))
 		}
-		if err := errors.Join(err, r.readPages(ctx, files, index.GitHub, index.Branch, names...)); err != nil {
+		if err := errors.Join(err, r.readPages(ctx, files, location{index.Bucket, index.URL, index.GitHub, index.Branch}, names...)); err != nil {
 			return err
 		}
 	}
@@ -241,11 +245,11 @@ func (r *dryRun) readWebsite(ctx context.Context, into map[string][]byte) (err e
 	return nil
 }
 
-func (r *dryRun) readPages(ctx context.Context, into map[string][]byte, repository, branch string, names ...string) error {
+func (r *dryRun) readPages(ctx context.Context, into map[string][]byte, at location, names ...string) error {
 	if r.Config.Pages.None {
 		return nil
 	}
-	snapshot, err := r.scratch.Snapshot(ctx, r.clients.GitHub.Remote(repository), git.BranchPrefix+branch)
+	snapshot, err := r.tree(ctx, at)
 	if err != nil {
 		return err
 	}

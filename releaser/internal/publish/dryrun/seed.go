@@ -1,6 +1,7 @@
 package dryrun
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -159,10 +160,10 @@ func (r *dryRun) missingNotes() error {
 
 func (r *dryRun) seedPages(ctx context.Context) error {
 	wanted := map[string][]string{r.Config.GitHub: {pages.FeedRef}}
-	if !r.Config.Pages.None {
+	if !r.Config.Pages.None && r.Config.Pages.Bucket == "" {
 		wanted[r.Config.Pages.GitHub] = append(wanted[r.Config.Pages.GitHub], git.BranchPrefix+r.Config.Pages.Branch)
 	}
-	if index := r.Config.Charts.Index; index != nil {
+	if index := r.Config.Charts.Index; index != nil && index.Bucket == "" {
 		wanted[index.GitHub] = slices.Compact(append(wanted[index.GitHub], git.BranchPrefix+index.Branch))
 	}
 	for _, repository := range slices.Sorted(maps.Keys(wanted)) {
@@ -192,9 +193,9 @@ func (r *dryRun) seedFeed(ctx context.Context) error {
 	case r.Config.Pages.None:
 		return r.seedUnserved(ctx, stored)
 	}
-	from := stored
+	var from pages.Tree = stored
 	if stored.Commit == "" {
-		if from, err = r.scratch.Snapshot(ctx, r.clients.GitHub.Remote(r.Config.Pages.GitHub), git.BranchPrefix+r.Config.Pages.Branch); err != nil {
+		if from, err = r.tree(ctx, r.pagesLocation()); err != nil {
 			return err
 		}
 	}
@@ -246,13 +247,13 @@ func (r *dryRun) pushFeed(ctx context.Context, stored *git.Snapshot, files map[s
 }
 
 // trustPointers adds to files what lets a shallow clone replace pointer files, which may name tags that it lacks.
-func (r *dryRun) trustPointers(ctx context.Context, branch *git.Snapshot, files map[string]git.File) error {
+func (r *dryRun) trustPointers(ctx context.Context, branch pages.Tree, files map[string]git.File) error {
 	if !r.request.Checkout.Shallow {
 		return nil
 	}
 	owned, err := pages.OwnPointers(ctx, r.Config, branch)
 	if len(owned) > 0 {
-		r.gapf("whether the pointer files on %s name this project's tags, because the clone is shallow", r.Config.Pages.Branch)
+		r.gapf("whether the pointer files on %s name this project's tags, because the clone is shallow", cmp.Or(r.Config.Pages.Branch, "the pages"))
 	}
 	maps.Copy(files, owned)
 	return err

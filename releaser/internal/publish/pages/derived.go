@@ -92,15 +92,15 @@ func (s *Site) compareFiles(ctx context.Context, v *view, files map[string]git.F
 			return nil, err
 		}
 		if !replaceable {
-			served = served.With(reconcile.Different, "on "+s.Config.Pages.Branch+" was not written by Slipway, and would be replaced")
-			served.Fix = "Move that file away, or name another branch under pages. If it names a tag that this clone lacks, run `git fetch --tags`."
+			served = served.With(reconcile.Different, "on "+s.pagesPlace().name()+" was not written by Slipway, and would be replaced")
+			served.Fix = "Move that file away, or name another branch or bucket under pages. If it names a tag that this clone lacks, run `git fetch --tags`."
 		}
 		findings = append(findings, served)
 	}
 	return findings, nil
 }
 
-func compareFile(ctx context.Context, in *git.Snapshot, name string, want git.File) (reconcile.Finding, error) {
+func compareFile(ctx context.Context, in Tree, name string, want git.File) (reconcile.Finding, error) {
 	id, err := in.BlobID(ctx, name)
 	finding := reconcile.Presence("pages", name, id != "" || want.Remove)
 	if id != "" && (want.Remove || id != git.BlobID(want.Data)) {
@@ -162,7 +162,7 @@ func ChannelOf(f *feed.Feed, tag string) string {
 }
 
 // readSmall takes a file that is too large to be one of Slipway's for an empty one.
-func readSmall(ctx context.Context, from *git.Snapshot, name string, limit int64) ([]byte, error) {
+func readSmall(ctx context.Context, from Tree, name string, limit int64) ([]byte, error) {
 	data, err := readIfThere(ctx, from, name, limit)
 	if errors.Is(err, fault.ErrInvalid) {
 		return nil, nil

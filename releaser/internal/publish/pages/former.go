@@ -11,7 +11,6 @@ import (
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
-	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 )
@@ -37,7 +36,7 @@ func (s *Site) reportFormerPlaces(ctx context.Context, v *view, channel, tag str
 		at := place{repository, ref}
 		for _, name := range s.formerFiles(v, at, w) {
 			finding := reconcile.Finding{Surface: "pages", State: reconcile.Waiting,
-				Subject: fmt.Sprintf("%s on %s of %s", name, strings.TrimPrefix(ref, git.BranchPrefix), repository),
+				Subject: fmt.Sprintf("%s on %s", name, at),
 				Detail:  "still offers the withdrawn " + tag + ", in a place that is no longer configured; change or delete it by hand"}
 			offers, err := s.fileOffers(ctx, at, name, w)
 			if err != nil {
@@ -84,11 +83,7 @@ func (s *Site) formerFiles(v *view, at place, w withdrawal) (names []string) {
 
 // fileOffers reports whether a feed, a pointer file or a Helm index offers the release.
 func (s *Site) fileOffers(ctx context.Context, at place, name string, w withdrawal) (bool, error) {
-	refs, err := s.Scratch.ListRefs(ctx, s.Remote(at.repository), at.ref)
-	if err != nil {
-		return false, err
-	}
-	branch, err := s.Scratch.SnapshotIn(ctx, s.Remote(at.repository), refs, at.ref)
+	branch, err := s.tree(ctx, at)
 	if err != nil {
 		return false, err
 	}

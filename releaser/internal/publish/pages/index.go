@@ -9,7 +9,6 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
-	"github.com/slipway/slipway/releaser/internal/publish/git"
 )
 
 const indexFile = "index.yaml"
@@ -30,7 +29,7 @@ func IndexFolder(cfg *config.Config, channel string) (string, error) {
 type repository struct {
 	folder string
 	url    string // of the folder, with a final slash; empty if it is not known
-	branch *git.Snapshot
+	branch Tree
 	index  *chart.Index
 	edited bool
 }
@@ -47,7 +46,7 @@ func (s *Site) repository(ctx context.Context, v *view, folder string) (*reposit
 			return nil, err
 		}
 	}
-	r.index, err = chart.ParseIndex(s.Config.Charts.Index.Branch+":"+name, data)
+	r.index, err = chart.ParseIndex(s.indexPlace().name()+":"+name, data)
 	return r, err
 }
 
@@ -67,12 +66,7 @@ func (s *Site) Prefetch(ctx context.Context, channel string) error {
 	if err != nil {
 		return err
 	}
-	at := s.indexPlace()
-	refs, err := s.Scratch.ListRefs(ctx, s.Remote(at.repository), at.ref)
-	if err != nil {
-		return err
-	}
-	branch, err := s.Scratch.SnapshotIn(ctx, s.Remote(at.repository), refs, at.ref)
+	branch, err := s.tree(ctx, s.indexPlace())
 	if err != nil {
 		return err
 	}
@@ -85,15 +79,11 @@ func (s *Site) IndexLists(ctx context.Context, channel string, c chart.Identity)
 		return false, nil
 	}
 	at := s.indexPlace()
-	refs, err := s.Scratch.ListRefs(ctx, s.Remote(at.repository), at.ref)
+	branch, err := s.tree(ctx, at)
 	if err != nil {
 		return false, err
 	}
-	branch, err := s.Scratch.SnapshotIn(ctx, s.Remote(at.repository), refs, at.ref)
-	if err != nil {
-		return false, err
-	}
-	r, err := s.repositoryOf(ctx, &view{at: map[place]*git.Snapshot{at: branch}}, newChartPlan(), channel)
+	r, err := s.repositoryOf(ctx, &view{at: map[place]Tree{at: branch}}, newChartPlan(), channel)
 	if err != nil {
 		return false, err
 	}

@@ -139,9 +139,12 @@ func (l listing) isHostedElsewhere(entry chart.Entry) bool {
 
 func compareArchive(ctx context.Context, l listing, read bool, onMismatch reconcile.State) (reconcile.Finding, error) {
 	file := l.file()
-	id, err := l.in.branch.BlobID(ctx, file)
-	if err != nil || id == "" || !read {
-		return reconcile.Presence("pages", file, id != ""), err
+	if !read {
+		there, err := exists(ctx, l.in.branch, file)
+		return reconcile.Presence("pages", file, there), err
+	}
+	if id, err := l.in.branch.BlobID(ctx, file); err != nil || id == "" {
+		return reconcile.Presence("pages", file, false), err
 	}
 	data, err := l.in.branch.ReadFile(ctx, file, MaxArchiveSize)
 	return reconcile.Compare("pages", file, record.Digest(data), l.pkg.Digest, onMismatch), err

@@ -16,7 +16,7 @@ import (
 // ownedFile lies beside the feed at [FeedRef].
 const ownedFile = "owned.json"
 
-// ownedFiles lists the files that Slipway has written to branches. A nil one lists none.
+// ownedFiles lists the files that Slipway has written to branches and buckets. A nil one lists none.
 type ownedFiles struct {
 	// Files holds sorted paths by "owner/name:ref".
 	Files map[string][]string `json:"files"`
@@ -52,7 +52,7 @@ func (o *ownedFiles) with(written map[place]map[string]git.File) ([]byte, error)
 
 // OwnPointers returns the files for [FeedRef] that record the pointer files on branch as Slipway's, or nil if it has none.
 // It is for a rehearsal that lacks the tags which would show whose they are.
-func OwnPointers(ctx context.Context, cfg *config.Config, branch *git.Snapshot) (map[string]git.File, error) {
+func OwnPointers(ctx context.Context, cfg *config.Config, branch Tree) (map[string]git.File, error) {
 	names, found := []string{VersionFile}, map[string]git.File{}
 	for _, channel := range cfg.Channels {
 		names = append(names, channel.Name+".txt")

@@ -8,6 +8,8 @@
 // A branch may hold other people's files. A file is replaced only if [FeedRef]
 // records it as Slipway's, or if its content shows that it is this project's.
 //
+// A bucket may take the place of either branch, under the same rules.
+//
 // Where pages is none, [FeedRef] alone is written, and holds [UnservedFile].
 package pages
 
@@ -25,6 +27,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/bucket"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/textfile"
@@ -50,11 +53,14 @@ type Site struct {
 	Temp    string
 	Scratch *git.Scratch
 	Remote  func(repository string) git.Remote
+	Buckets bucket.Opener
 	// Keys returns the public keys that may have signed the feed. It is called
 	// once the feed has been fetched, so it may wait for them.
 	Keys func() ([]crypto.PublicKey, error)
 	// Unverified reads the feed without checking its signature, for jobs that hold no key and write nothing.
 	Unverified bool
+	// Denied hears of each read that a bucket refuses to such a job.
+	Denied func(error)
 	// Adopt returns a new feed that knows the releases from before it. Served holds
 	// the tags and versions that the project's pointer files and Helm index name.
 	Adopt func(ctx context.Context, served []string) (*feed.Feed, error)
@@ -80,21 +86,26 @@ func (s *Site) Place() string {
 	if s.Config.Pages.None {
 		return FeedRef
 	}
-	return s.Config.Pages.Branch + " of " + s.Config.Pages.GitHub
+	return s.pagesPlace().String()
 }
 
-// A place is a ref of a repository.
+// A place is a ref of a repository, or a [bucketPlace].
 type place struct{ repository, ref string }
 
 func (s *Site) feedPlace() place { return place{s.Config.GitHub, FeedRef} }
 
 func (s *Site) pagesPlace() place {
+	if s.Config.Pages.Bucket != "" {
+		return bucketPlace(s.Config.Pages.Bucket)
+	}
 	return place{s.Config.Pages.GitHub, git.BranchPrefix + s.Config.Pages.Branch}
 }
 
 // indexPlace is the pages branch if there is no index.
 func (s *Site) indexPlace() place {
-	if index := s.Config.Charts.Index; index != nil {
+	if index := s.Config.Charts.Index; index != nil && index.Bucket != "" {
+		return bucketPlace(index.Bucket)
+	} else if index != nil {
 		return place{index.GitHub, git.BranchPrefix + index.Branch}
 	}
 	return s.pagesPlace()
@@ -102,13 +113,16 @@ func (s *Site) indexPlace() place {
 
 // A view is the site at one moment.
 type view struct {
-	at   map[place]*git.Snapshot
+	at   map[place]Tree
 	feed *feed.Feed
 	// signed is the feed's envelope, or its [UnservedFile]. It is nil for a feed that does not exist yet.
 	signed []byte
 	// owned is nil if the feed's ref has no list of files.
 	owned *ownedFiles
 }
+
+// snapshot returns the commit of a place that is no bucket.
+func (v *view) snapshot(p place) *git.Snapshot { return v.at[p].(*git.Snapshot) }
 
 // view reads the branches no later than the feed. A write that is based on it
 // therefore cannot put an older feed over a newer one: the branch would have moved.
@@ -117,12 +131,22 @@ func (s *Site) view(ctx context.Context) (*view, error) {
 		return s.viewUnserved(ctx)
 	}
 	places := slices.Compact([]place{s.indexPlace(), s.pagesPlace(), s.feedPlace()})
+	v := &view{at: map[place]Tree{}}
+	var refs []string
+	for _, p := range places {
+		if p.isBucket() {
+			v.at[p] = s.bucketTree(p)
+		} else {
+			refs = append(refs, p.ref)
+		}
+	}
+	places = slices.DeleteFunc(places, place.isBucket)
 	listed := make([]git.Refs, len(places))
 	for i, p := range places {
 		var err error
 		if i > 0 && p.repository == places[i-1].repository {
 			listed[i] = listed[i-1]
-		} else if listed[i], err = s.Scratch.ListRefs(ctx, s.Remote(p.repository), s.indexPlace().ref, s.pagesPlace().ref, FeedRef); err != nil {
+		} else if listed[i], err = s.Scratch.ListRefs(ctx, s.Remote(p.repository), refs...); err != nil {
 			return nil, err
 		}
 	}
@@ -138,7 +162,6 @@ func (s *Site) view(ctx context.Context) (*view, error) {
 	if err := fetches.Wait(); err != nil {
 		return nil, err
 	}
-	v := &view{at: map[place]*git.Snapshot{}}
 	for i, p := range places {
 		v.at[p] = snapshots[i]
 	}
@@ -171,7 +194,7 @@ func (s *Site) readFeed(ctx context.Context, v *view, wasUnserved bool) error {
 		return err
 	}
 	trust := feed.Trust{Keys: keys, Project: s.Config.Project, AllowExpired: true}
-	stored, served := v.at[s.feedPlace()], v.at[s.pagesPlace()]
+	stored, served := v.snapshot(s.feedPlace()), v.at[s.pagesPlace()]
 	if stored.Commit != "" && !wasUnserved {
 		if v.signed, err = readIfThere(ctx, stored, FeedFile, feed.MaxSize); err != nil {
 			return err
@@ -185,13 +208,18 @@ func (s *Site) readFeed(ctx context.Context, v *view, wasUnserved bool) error {
 		}
 		trust.Keys, trust.Sequence = v.feed.Keys(), v.feed.Sequence+1
 	}
+	if v.feed != nil && s.Unverified {
+		return nil
+	}
 	// The served copy counts only where the true one was deleted or turned back.
 	switch id, err := served.BlobID(ctx, FeedFile); {
+	case v.feed != nil && errors.Is(err, bucket.ErrDenied): // a plan that writes reads it again
+		return nil
 	case err != nil:
 		return err
 	case id == "" && v.feed == nil:
 		return s.newFeed(ctx, v)
-	case id == "" || v.feed != nil && (s.Unverified || id == git.BlobID(v.signed)):
+	case id == "" || v.feed != nil && id == git.BlobID(v.signed):
 		return nil
 	}
 	data, err := served.ReadFile(ctx, FeedFile, feed.MaxSize)
@@ -202,7 +230,7 @@ func (s *Site) readFeed(ctx context.Context, v *view, wasUnserved bool) error {
 	case err == nil:
 		v.feed, v.signed = later, data
 	case v.feed == nil:
-		return fault.Refused("%s on %s is not this project's feed: %w\nMove that file away, or name another branch under pages.", FeedFile, s.Config.Pages.Branch, err)
+		return fault.Refused("%s on %s is not this project's feed: %w\nMove that file away, or name another branch or bucket under pages.", FeedFile, s.pagesPlace().name(), err)
 	}
 	return nil
 }
@@ -222,7 +250,7 @@ func (s *Site) newFeed(ctx context.Context, v *view) error {
 	var byChannel map[string]string
 	if text, err := textfile.Decode(VersionFile, data); err != nil || data != nil && json.Unmarshal(text, &byChannel) != nil {
 		return fault.Refused("%s on %s is not a map of channels to tags, and a release would replace it\n"+
-			"Move that file away, or name another branch under pages.", VersionFile, s.Config.Pages.Branch)
+			"Move that file away, or name another branch or bucket under pages.", VersionFile, s.pagesPlace().name())
 	}
 	served, indexes := slices.Collect(maps.Values(byChannel)), newChartPlan()
 	for _, channel := range s.Config.Channels {
@@ -287,7 +315,7 @@ func (s *Site) adoptChannel(ctx context.Context, v *view, channel, tag string) e
 	return nil
 }
 
-func readIfThere(ctx context.Context, from *git.Snapshot, name string, limit int64) ([]byte, error) {
+func readIfThere(ctx context.Context, from Tree, name string, limit int64) ([]byte, error) {
 	data, err := from.ReadFile(ctx, name, limit)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

@@ -30,7 +30,7 @@ func (s *Site) Repair(ctx context.Context, now time.Time, source ArchiveSource) 
 		return Repair{}, nil
 	}
 	v, err := s.view(ctx)
-	if err != nil || v.at[s.feedPlace()].Commit == "" {
+	if err != nil || v.snapshot(s.feedPlace()).Commit == "" {
 		return Repair{}, err
 	}
 	plan, foreign, err := s.planRepair(ctx, v)

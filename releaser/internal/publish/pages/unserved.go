@@ -92,7 +92,7 @@ func (s *Site) viewUnserved(ctx context.Context) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &view{at: map[place]*git.Snapshot{s.feedPlace(): stored}}
+	v := &view{at: map[place]Tree{s.feedPlace(): stored}}
 	if id, err := stored.BlobID(ctx, FeedFile); err != nil || id != "" {
 		return nil, cmp.Or(err, s.stillServed(FeedRef+" holds"))
 	}
@@ -120,7 +120,7 @@ func (s *Site) stillServed(where string) error {
 
 // planUnserved writes the feed's ref and nothing else. Entry is what the update's edit found.
 func (s *Site) planUnserved(v *view, u Update, entry reconcile.Finding) reconcile.Plan {
-	stored := v.at[s.feedPlace()]
+	stored := v.snapshot(s.feedPlace())
 	write := func(ctx context.Context) error {
 		s.followDefaultChannel(v.feed)
 		v.feed.Project = s.Config.Project

@@ -10,6 +10,7 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
+	"github.com/slipway/slipway/releaser/internal/retry"
 	"github.com/slipway/slipway/releaser/version"
 )
 
@@ -40,6 +41,24 @@ type Update struct {
 // Plan compares the site with what it should be after the update. It leaves the
 // charts of other releases to [Site.Repair], so its cost does not grow with the project's history.
 func (s *Site) Plan(ctx context.Context, u Update) (reconcile.Plan, error) {
+	plan, err := s.plan(ctx, u)
+	if write := plan.Write; err == nil && s.usesBuckets() {
+		plan.Write = func(ctx context.Context) error {
+			if err := write(ctx); err != nil {
+				return err
+			}
+			// An object that needed no write may have got one from a run that followed the feed before this.
+			again, err := s.plan(ctx, u)
+			if pending := reconcile.Pending(again.Findings); err == nil && len(pending) > 0 {
+				return retry.Transient(fmt.Errorf("%s has changed while the feed was written", pending[0].Subject))
+			}
+			return err
+		}
+	}
+	return plan, err
+}
+
+func (s *Site) plan(ctx context.Context, u Update) (reconcile.Plan, error) {
 	v, err := s.view(ctx)
 	if err != nil {
 		return reconcile.Plan{}, err
@@ -157,56 +176,4 @@ func mayTakeOver(next, current *feed.Channel) bool {
 	nextHead, found := next.Highest(isFinal)
 	_, shared := current.Highest(func(v version.Version) bool { return v.Major() == nextHead.Version.Major() })
 	return found && (!shared || nextHead.Version.Compare(currentHead.Version) >= 0)
-}
-
-// A commit is the files that change on the index's branch and on the pages branch.
-type commit struct {
-	charts, pages map[string]git.File
-	message       string
-	time          time.Time
-}
-
-// push writes charts first and the served feed last, so that a reader never
-// learns of something that is not there. Within one repository it is one atomic push.
-func (s *Site) push(ctx context.Context, v *view, c commit) error {
-	files := map[place]map[string]git.File{s.indexPlace(): {}, s.pagesPlace(): {}}
-	maps.Copy(files[s.indexPlace()], c.charts)
-	maps.Copy(files[s.pagesPlace()], c.pages)
-	owned, err := v.owned.with(files)
-	if err != nil {
-		return err
-	}
-	files[s.feedPlace()] = map[string]git.File{ownedFile: {Data: owned}}
-	if signed, changes := c.pages[FeedFile]; changes {
-		files[s.feedPlace()][FeedFile] = signed
-		if id, err := v.at[s.feedPlace()].BlobID(ctx, UnservedFile); err != nil {
-			return err
-		} else if id != "" {
-			files[s.feedPlace()][UnservedFile] = git.File{Remove: true}
-		}
-	}
-	order := []place{s.feedPlace(), s.pagesPlace()}
-	if s.indexPlace() != s.pagesPlace() {
-		order = slices.Insert(order, 0, s.indexPlace())
-	}
-
-	var batch []git.Update
-	for i, p := range order {
-		if len(files[p]) > 0 {
-			id, err := s.Scratch.Commit(ctx, git.Change{Parent: v.at[p], Files: files[p], Message: c.message, Time: c.time})
-			if err != nil {
-				return err
-			}
-			if id != v.at[p].Commit {
-				batch = append(batch, git.Update{Ref: p.ref, Old: v.at[p].Commit, New: id})
-			}
-		}
-		if lastHere := i == len(order)-1 || order[i+1].repository != p.repository; lastHere && len(batch) > 0 {
-			if err := s.Scratch.Push(ctx, s.Remote(p.repository), batch...); err != nil {
-				return err
-			}
-			batch = nil
-		}
-	}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/publish/announce"
+	"github.com/slipway/slipway/releaser/internal/publish/bucket"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
 	"github.com/slipway/slipway/releaser/internal/retry"
@@ -24,6 +25,8 @@ type Clients struct {
 	WebsiteApp func(context.Context, github.Grant) (Forge, error)
 	// Registry is where images and charts are published.
 	Registry *oci.Client
+	// Buckets reaches the pages and the Helm index, where those are in a bucket.
+	Buckets bucket.Opener
 	// Served reads what users are served, such as the pages site.
 	Served http.RoundTripper
 	// Live reads the website's served pages. Nil leaves them out.

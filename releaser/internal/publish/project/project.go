@@ -59,6 +59,7 @@ type Project struct {
 	root     func() (*sign.Root, error)
 	sigstore func() (sigstore, error)
 	opening  sync.WaitGroup
+	denied   sync.Once
 }
 
 // Open lists the remote's refs, reads the settings of its default branch, and fetches
@@ -84,8 +85,16 @@ func Open(ctx context.Context, step *reconcile.Step, clients Clients, source Sou
 	p.Site = &pages.Site{
 		Config: p.Trusted, Scheme: p.Scheme, Tags: p.Tags(), Temp: p.Temp, Scratch: p.Scratch, Remote: p.GitHub.Remote,
 		Keys: p.keys, Adopt: adopt.newFeed, Published: adopt.published, Recorded: p.recorded,
+		Buckets: p.Buckets, Denied: p.warnOfBucket,
 	}
 	return p, nil
+}
+
+func (p *Project) warnOfBucket(err error) {
+	p.denied.Do(func() {
+		p.warn("going on without what a bucket may hold: %s\n"+
+			"To compare with the charts that other tools put there, give this job credentials that read it, or set its url.", textfile.FirstLine(err.Error()))
+	})
 }
 
 func once[T any](ctx context.Context, policy retry.Policy, open func(context.Context) (T, error)) func() (T, error) {

@@ -134,6 +134,8 @@ type lab struct {
 	box     *sandbox.Sandbox
 	origin  *gittest.Repo // the sandbox's bare repository
 	clients project.Clients
+	// buckets is nil unless the project has one.
+	buckets *sandbox.Buckets
 	// adjust, if set, changes the clients of every run.
 	adjust func(*project.Clients)
 	// later is how far the clock has been put on.

@@ -38,7 +38,16 @@ func files(dir, ref string) map[string]string {
 	return held
 }
 
-func (l *lab) pages() map[string]string { return files(l.origin.Dir, "refs/heads/gh-pages") }
+// pages returns what the pages branch and the site's bucket hold.
+func (l *lab) pages() map[string]string {
+	held := files(l.origin.Dir, "refs/heads/gh-pages")
+	if l.buckets != nil {
+		for key, object := range l.buckets.Objects(siteBucket) {
+			held[strings.TrimPrefix(key, "gull/")] = object.Data
+		}
+	}
+	return held
+}
 
 func (l *lab) trust() []crypto.PublicKey { return []crypto.PublicKey{l.key.Public()} }
 

@@ -56,9 +56,16 @@ func (c chartInfo) images(ctx context.Context) []string {
 }
 
 // An indexPlace is the folder of an index.yaml.
-type indexPlace struct{ repository, branch, folder string }
+type indexPlace struct {
+	repository, branch, folder string
+	// bucket, if set, takes the place of the branch. It is served at url.
+	bucket, url string
+}
 
 func (p indexPlace) String() string {
+	if p.bucket != "" {
+		return pages.BucketName(p.bucket) + "/" + path.Join(p.folder, "index.yaml")
+	}
 	return p.repository + "@" + path.Join(p.branch, p.folder, "index.yaml")
 }
 
@@ -66,8 +73,8 @@ func placeOf(cfg *config.Config, index *config.Index, channel string) (indexPlac
 	with := *cfg
 	with.Charts.Index = index
 	folder, err := pages.IndexFolder(&with, channel)
-	place := indexPlace{index.GitHub, index.Branch, folder}
-	if cfg.IsRepository(place.repository) { // a record may have its former name
+	place := indexPlace{index.GitHub, index.Branch, folder, index.Bucket, index.URL}
+	if place.bucket == "" && cfg.IsRepository(place.repository) { // a record may have its former name
 		place.repository = cfg.GitHub
 	}
 	return place, err

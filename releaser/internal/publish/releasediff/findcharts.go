@@ -35,7 +35,7 @@ type chartSearch struct {
 type foundIndex struct {
 	indexPlace
 	*chart.Index
-	branch *git.Snapshot
+	branch pages.Tree
 }
 
 // findCharts looks in the registries that the configuration names, in the GitHub release, and
@@ -55,7 +55,7 @@ func (r *reader) findCharts(ctx context.Context, rel *release, files []github.As
 	}
 	for _, index := range s.indexes {
 		for _, c := range index.ChartsOf(rel.tag.Name, number, "v"+number) {
-			// An index in another repository may list other projects too.
+			// An index in another repository or a bucket may list other projects too.
 			if _, known := s.versions[c.Name]; known || strings.EqualFold(index.repository, r.project.Repository) {
 				s.versions[c.Name] = append(s.versions[c.Name], c.Version)
 			}
@@ -96,18 +96,25 @@ func (s *chartSearch) committedCharts(ctx context.Context) (charts []committedCh
 
 func (s *chartSearch) readIndexes(ctx context.Context) {
 	cfg := s.project.Trusted
-	places := []indexPlace{{cfg.Pages.GitHub, cfg.Pages.Branch, "."}, {cfg.Pages.GitHub, cfg.Pages.Branch, "charts"}}
-	if cfg.Charts.Index != nil {
-		if place, err := placeOf(cfg, cfg.Charts.Index, s.rel.tag.Channel); err == nil && !slices.Contains(places, place) {
-			places = append(places, place)
+	var places []indexPlace
+	if cfg.Pages.Bucket == "" { // a bucket may refuse to say that it has no such file
+		for _, folder := range []string{".", "charts"} {
+			places = append(places, indexPlace{repository: cfg.Pages.GitHub, branch: cfg.Pages.Branch, folder: folder})
 		}
 	}
-	branches := map[indexPlace]*git.Snapshot{}
+	if cfg.Charts.Index != nil {
+		if place, err := placeOf(cfg, cfg.Charts.Index, s.rel.tag.Channel); err == nil {
+			if !slices.ContainsFunc(places, func(usual indexPlace) bool { return usual.String() == place.String() }) {
+				places = append(places, place)
+			}
+		}
+	}
+	branches := map[indexPlace]pages.Tree{}
 	for _, place := range places {
 		s.read(ctx, "the charts in "+place.String(), func() (err error) {
-			key := indexPlace{repository: place.repository, branch: place.branch}
+			key := indexPlace{repository: place.repository, branch: place.branch, bucket: place.bucket}
 			if branches[key] == nil {
-				if branches[key], err = s.project.Scratch.Snapshot(ctx, s.project.GitHub.Remote(place.repository), git.BranchPrefix+place.branch); err != nil {
+				if branches[key], err = s.tree(ctx, place); err != nil {
 					return err
 				}
 			}
@@ -124,6 +131,18 @@ func (s *chartSearch) readIndexes(ctx context.Context) {
 			return err
 		})
 	}
+}
+
+func (s *chartSearch) tree(ctx context.Context, at indexPlace) (pages.Tree, error) {
+	p := s.project
+	if at.bucket != "" {
+		return pages.BucketTree(p.Buckets(at.bucket, at.url)), nil
+	}
+	branch, err := p.Scratch.Snapshot(ctx, p.GitHub.Remote(at.repository), git.BranchPrefix+at.branch)
+	if err != nil {
+		return nil, err
+	}
+	return branch, nil
 }
 
 // find adds the chart in the first of versions that is published anywhere.

@@ -93,7 +93,7 @@ func pagesRepositories(cfg *config.Config) []string {
 	if cfg.Charts.Index != nil {
 		repositories = append(repositories, cfg.Charts.Index.GitHub)
 	}
-	return slices.Compact(repositories)
+	return slices.Compact(slices.DeleteFunc(repositories, func(name string) bool { return name == "" })) // a bucket has none
 }
 
 // otherRepositories lists those that a release pushes to and the job's own token cannot reach.
@@ -123,7 +123,7 @@ func Settings(cfg *config.Config, o Options) []string {
 		`The ruleset refuses a job's own token. For "Run workflow" to make tags, set SLIPWAY_TAG_KEY, ` +
 			"and put the App of SLIPWAY_TAG_APP_ID, or the owner of SLIPWAY_TAG_TOKEN, on its bypass list.",
 	}
-	if !cfg.Pages.None {
+	if !cfg.Pages.None && cfg.Pages.Bucket == "" {
 		settings = append(settings, fmt.Sprintf("After the first release, have GitHub Pages serve the branch %s of %s.", cfg.Pages.Branch, cfg.Pages.GitHub))
 	}
 	if v.UsesGHCR() && len(cfg.PrivateRegistries) == 0 {

@@ -19,6 +19,7 @@ type Builder struct {
 	GitHub *github.Client
 }
 
+// A branch is zero where a bucket takes its place.
 type branch struct{ repository, name string }
 
 func (b Builder) feedBranch() branch {
@@ -46,7 +47,7 @@ func (b Builder) request(ctx context.Context, step *reconcile.Step, of branch, a
 	policy := step.Retry()
 	policy.Patience = 0
 	return policy.Do(ctx, func() error {
-		site, found, err := b.GitHub.PagesSite(ctx, of.repository, of.name)
+		site, found, err := b.pagesSite(ctx, of)
 		if !found {
 			return err
 		}
@@ -61,6 +62,13 @@ func (b Builder) request(ctx context.Context, step *reconcile.Step, of branch, a
 		step.Did("Pages build requested")
 		return nil
 	})
+}
+
+func (b Builder) pagesSite(ctx context.Context, of branch) (site github.PagesSite, found bool, err error) {
+	if of == (branch{}) {
+		return site, false, nil
+	}
+	return b.GitHub.PagesSite(ctx, of.repository, of.name)
 }
 
 func (b Builder) tip(ctx context.Context, of branch) (string, error) {

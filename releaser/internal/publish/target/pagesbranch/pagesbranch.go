@@ -44,17 +44,18 @@ func (t *Target) Name() string {
 	return "pages"
 }
 
-// Check proves that the feed can be signed again and that its branches can be
+// Check proves that the feed can be signed again and that its branches or buckets can be
 // written, and refuses a configuration that moves a release to another channel.
 func (t *Target) Check(ctx context.Context, _ *reconcile.Step, c target.Candidate) error {
-	cfg := t.Site.WithIndex(c.Settings.Index).Config
+	site := t.Site.WithIndex(c.Settings.Index)
+	cfg := site.Config
 	repositories := []string{cfg.Pages.GitHub}
 	if index := cfg.Charts.Index; index != nil {
 		repositories = append(repositories, index.GitHub)
 	}
-	checks := []func() error{func() error { return t.checkFeed(ctx, c) }}
+	checks := []func() error{func() error { return t.checkFeed(ctx, c) }, func() error { return site.CheckBuckets(ctx, c.Tag.Channel) }}
 	for _, repository := range slices.Compact(repositories) {
-		if repository != cfg.GitHub {
+		if repository != cfg.GitHub && repository != "" {
 			checks = append(checks, func() error { return target.CheckWriteAccess(ctx, t.GitHub, repository) })
 		}
 	}
@@ -147,7 +148,7 @@ func (t *Target) requestBuild(ctx context.Context, step *reconcile.Step, site *p
 	if !step.RunChanged() {
 		settings := site.Config.Pages
 		address := settings.URL
-		if address == "" {
+		if address == "" && settings.Bucket == "" {
 			onPages, _, _ := t.GitHub.PagesSite(ctx, settings.GitHub, settings.Branch) // the request below reports an error
 			address = onPages.URL
 		}

@@ -45,7 +45,7 @@ type servedCopy struct {
 // a third of its validity. Then the site gets time to deploy, and if it does not, Run fails.
 func (c SiteCheck) Run(ctx context.Context, step *reconcile.Step) ([]reconcile.Finding, error) {
 	// Without an answer pages.url will do. The request for a build has reported the error.
-	site, onPages, siteErr := c.GitHub.PagesSite(ctx, c.feedBranch().repository, c.feedBranch().name)
+	site, onPages, siteErr := c.pagesSite(ctx, c.feedBranch())
 	address := cmp.Or(c.Site.Config.Pages.URL, site.URL)
 	if address == "" || site.Private && address == site.URL {
 		step.Did("no public address to read")
@@ -120,6 +120,10 @@ func poll(ctx context.Context, step *reconcile.Step, read func() servedCopy) (se
 
 // fix says what a person must do about a site that stays behind. Earlier is the error of an earlier request about it.
 func (c SiteCheck) fix(ctx context.Context, earlier error) string {
+	if c.Site.Config.Pages.Bucket != "" {
+		return fmt.Sprintf("Have pages.url serve %s to everybody, and let its cache honour Cache-Control. "+
+			"If only this machine cannot reach the site, add --skip-site.", c.Site.Place())
+	}
 	of := c.feedBranch()
 	site, onPages, err := c.GitHub.PagesSite(ctx, of.repository, of.name)
 	if err = cmp.Or(earlier, err); err != nil {
