@@ -67,6 +67,93 @@ spec:
             description: A FleetSpec says what runs on which clusters, and in which
               order it changes.
             properties:
+              notifications:
+                description: The webhooks that are told of rollouts and failures,
+                  once for each wave.
+                properties:
+                  clusterName:
+                    description: Names the cluster in each message, for receivers
+                      that several clusters share.
+                    maxLength: 100
+                    type: string
+                  notice:
+                    description: |-
+                      How long an upgrade waits after every receiver of UpgradeScheduled has accepted that event.
+                      A first install, a rollback and the way off a withdrawn release do not wait.
+                    maxLength: 40
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                    type: string
+                  receivers:
+                    description: The webhooks to post to.
+                    items:
+                      description: A Receiver is one webhook.
+                      properties:
+                        events:
+                          description: The events to post. The default is all.
+                          items:
+                            description: An EventType says what a notification is
+                              about.
+                            enum:
+                            - UpgradeAvailable
+                            - ApprovalRequired
+                            - UpgradeScheduled
+                            - UpgradeStarting
+                            - UpgradeSucceeded
+                            - UpgradeRolledBack
+                            - UpgradeFailed
+                            - ReleaseWithdrawn
+                            - FeedStalled
+                            - Stalled
+                            type: string
+                          maxItems: 20
+                          minItems: 1
+                          type: array
+                        name:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        type:
+                          description: Slack posts a message for people, and JSON
+                            an object for programs.
+                          enum:
+                          - Slack
+                          - JSON
+                          type: string
+                        urlFrom:
+                          description: The Secret that holds the webhook's URL, by
+                            default under the key url.
+                          properties:
+                            key:
+                              description: 'The default depends on the use: values.yaml
+                                for values, value for a kubeconfig, url for a webhook.'
+                              maxLength: 253
+                              type: string
+                            secretName:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - secretName
+                          type: object
+                      required:
+                      - name
+                      - type
+                      - urlFrom
+                      type: object
+                    maxItems: 10
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                required:
+                - receivers
+                type: object
+                x-kubernetes-validations:
+                - message: notice needs a receiver that takes the event UpgradeScheduled
+                  rule: '!has(self.notice) || self.receivers.exists(r, !has(r.events)
+                    || ''UpgradeScheduled'' in r.events)'
               onFailure:
                 default: Halt
                 description: |-
@@ -238,7 +325,8 @@ spec:
                               properties:
                                 key:
                                   description: 'The default depends on the use: values.yaml
-                                    for values, value for a kubeconfig.'
+                                    for values, value for a kubeconfig, url for a
+                                    webhook.'
                                   maxLength: 253
                                   type: string
                                 secretName:
@@ -804,7 +892,7 @@ spec:
                     properties:
                       key:
                         description: 'The default depends on the use: values.yaml
-                          for values, value for a kubeconfig.'
+                          for values, value for a kubeconfig, url for a webhook.'
                         maxLength: 253
                         type: string
                       secretName:
@@ -821,6 +909,93 @@ spec:
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
+                  notifications:
+                    description: The webhooks that are told of upgrades and failures.
+                    properties:
+                      clusterName:
+                        description: Names the cluster in each message, for receivers
+                          that several clusters share.
+                        maxLength: 100
+                        type: string
+                      notice:
+                        description: |-
+                          How long an upgrade waits after every receiver of UpgradeScheduled has accepted that event.
+                          A first install, a rollback and the way off a withdrawn release do not wait.
+                        maxLength: 40
+                        minLength: 2
+                        pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                        type: string
+                      receivers:
+                        description: The webhooks to post to.
+                        items:
+                          description: A Receiver is one webhook.
+                          properties:
+                            events:
+                              description: The events to post. The default is all.
+                              items:
+                                description: An EventType says what a notification
+                                  is about.
+                                enum:
+                                - UpgradeAvailable
+                                - ApprovalRequired
+                                - UpgradeScheduled
+                                - UpgradeStarting
+                                - UpgradeSucceeded
+                                - UpgradeRolledBack
+                                - UpgradeFailed
+                                - ReleaseWithdrawn
+                                - FeedStalled
+                                - Stalled
+                                type: string
+                              maxItems: 20
+                              minItems: 1
+                              type: array
+                            name:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            type:
+                              description: Slack posts a message for people, and JSON
+                                an object for programs.
+                              enum:
+                              - Slack
+                              - JSON
+                              type: string
+                            urlFrom:
+                              description: The Secret that holds the webhook's URL,
+                                by default under the key url.
+                              properties:
+                                key:
+                                  description: 'The default depends on the use: values.yaml
+                                    for values, value for a kubeconfig, url for a
+                                    webhook.'
+                                  maxLength: 253
+                                  type: string
+                                secretName:
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
+                          required:
+                          - name
+                          - type
+                          - urlFrom
+                          type: object
+                        maxItems: 10
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                    required:
+                    - receivers
+                    type: object
+                    x-kubernetes-validations:
+                    - message: notice needs a receiver that takes the event UpgradeScheduled
+                      rule: '!has(self.notice) || self.receivers.exists(r, !has(r.events)
+                        || ''UpgradeScheduled'' in r.events)'
                   packages:
                     description: The packages to install; what they need comes along.
                       The default is all that are not optional.
@@ -864,7 +1039,7 @@ spec:
                             properties:
                               key:
                                 description: 'The default depends on the use: values.yaml
-                                  for values, value for a kubeconfig.'
+                                  for values, value for a kubeconfig, url for a webhook.'
                                 maxLength: 253
                                 type: string
                               secretName:
@@ -938,6 +1113,8 @@ spec:
                         description: What a release that is marked security need not
                           wait for.
                         properties:
+                          skipNotice:
+                            type: boolean
                           skipSoak:
                             type: boolean
                           skipWindows:
@@ -1273,7 +1450,7 @@ spec:
                     type: string
                   version:
                     description: The one tag to run. It counts as approved in every
-                      mode, and waits only for a window.
+                      mode, and waits only for its notice and a window.
                     maxLength: 128
                     type: string
                   versionRange:
@@ -1292,6 +1469,8 @@ spec:
                   rule: '!has(self.valuesFromDigest)'
                 - message: write suspend beside template, not in it
                   rule: '!has(self.suspend)'
+                - message: write notifications beside template, not in it
+                  rule: '!has(self.notifications)'
                 - message: an installed product cannot move to another namespace;
                     make a new Fleet
                   rule: 'has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__
@@ -1547,6 +1726,140 @@ spec:
                     type: array
                   sequence:
                     description: The highest sequence number seen.
+                    format: int64
+                    type: integer
+                type: object
+              notifications:
+                description: What is owed to the receivers of spec.notifications.
+                properties:
+                  notices:
+                    description: The releases whose upgrade has been announced.
+                    items:
+                      description: A Notice is the announcement of the upgrade to
+                        one release.
+                      properties:
+                        acceptedBy:
+                          description: The receivers that have accepted it.
+                          items:
+                            type: string
+                          type: array
+                        delivered:
+                          description: When the last of them did. The notice period
+                            counts from here.
+                          format: date-time
+                          type: string
+                        tag:
+                          type: string
+                      required:
+                      - tag
+                      type: object
+                    type: array
+                  queue:
+                    description: Up to 50 notifications that a receiver has yet to
+                      accept, oldest first.
+                    items:
+                      description: A QueuedNotification is one that is still owed.
+                      properties:
+                        cause:
+                          type: string
+                        from:
+                          description: The release before.
+                          type: string
+                        id:
+                          description: It stays the same when a delivery is repeated.
+                          type: string
+                        next:
+                          description: What to do next.
+                          properties:
+                            command:
+                              type: string
+                            purpose:
+                              type: string
+                          required:
+                          - command
+                          - purpose
+                          type: object
+                        pending:
+                          description: The receivers that have yet to accept it.
+                          items:
+                            type: string
+                          type: array
+                        summary:
+                          description: What has happened, in one line.
+                          type: string
+                        tag:
+                          description: The release that it is about.
+                          type: string
+                        time:
+                          format: date-time
+                          type: string
+                        type:
+                          description: An EventType says what a notification is about.
+                          enum:
+                          - UpgradeAvailable
+                          - ApprovalRequired
+                          - UpgradeScheduled
+                          - UpgradeStarting
+                          - UpgradeSucceeded
+                          - UpgradeRolledBack
+                          - UpgradeFailed
+                          - ReleaseWithdrawn
+                          - FeedStalled
+                          - Stalled
+                          type: string
+                        wave:
+                          description: The wave of a Fleet that it is about.
+                          type: string
+                      required:
+                      - cause
+                      - id
+                      - next
+                      - summary
+                      - time
+                      - type
+                      type: object
+                    type: array
+                  receivers:
+                    items:
+                      description: A ReceiverStatus says how the deliveries to one
+                        receiver go.
+                      properties:
+                        dropped:
+                          description: How many notifications it has missed because
+                            the queue was full.
+                          format: int32
+                          type: integer
+                        error:
+                          description: Why the last attempt failed. It holds no part
+                            of the URL or of the reply's body.
+                          type: string
+                        lastDelivered:
+                          format: date-time
+                          type: string
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  reported:
+                    description: What was last reported of each topic, so that it
+                      is not reported again.
+                    items:
+                      description: A ReportedTopic is the state in which a topic was
+                        last reported.
+                      properties:
+                        state:
+                          type: string
+                        topic:
+                          type: string
+                      required:
+                      - state
+                      - topic
+                      type: object
+                    type: array
+                  sequence:
+                    description: How many notifications have been queued so far.
                     format: int64
                     type: integer
                 type: object

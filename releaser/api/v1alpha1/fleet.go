@@ -51,6 +51,7 @@ type FleetSpec struct {
 	// +kubebuilder:validation:XValidation:rule="!has(self.kubeconfig)",message="the waves choose the clusters; leave out kubeconfig"
 	// +kubebuilder:validation:XValidation:rule="!has(self.valuesFromDigest)",message="the Fleet sets valuesFromDigest itself; leave it out"
 	// +kubebuilder:validation:XValidation:rule="!has(self.suspend)",message="write suspend beside template, not in it"
+	// +kubebuilder:validation:XValidation:rule="!has(self.notifications)",message="write notifications beside template, not in it"
 	// +kubebuilder:validation:XValidation:rule="has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__ == oldSelf.__namespace__ : !has(oldSelf.__namespace__)",message="an installed product cannot move to another namespace; make a new Fleet"
 	Template InstallationSpec `json:"template"`
 	// Where some clusters differ from the template. Later entries win.
@@ -69,6 +70,9 @@ type FleetSpec struct {
 	// +kubebuilder:default=Halt
 	// +optional
 	OnFailure FailurePolicy `json:"onFailure,omitempty"`
+	// The webhooks that are told of rollouts and failures, once for each wave.
+	// +optional
+	Notifications *Notifications `json:"notifications,omitempty"`
 	// Starts no further change on any cluster.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
@@ -186,6 +190,9 @@ type FleetStatus struct {
 	// In the order of the waves.
 	// +optional
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
+	// What is owed to the receivers of spec.notifications.
+	// +optional
+	Notifications *NotificationStatus `json:"notifications,omitempty"`
 }
 
 // A ClusterRollback is a release that a person has rolled back on one cluster.

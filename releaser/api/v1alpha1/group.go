@@ -55,7 +55,7 @@ type SecretKey struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	SecretName string `json:"secretName"`
-	// The default depends on the use: values.yaml for values, value for a kubeconfig.
+	// The default depends on the use: values.yaml for values, value for a kubeconfig, url for a webhook.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Key string `json:"key,omitempty"`

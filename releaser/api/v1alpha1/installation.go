@@ -56,7 +56,7 @@ type InstallationSpec struct {
 	// +kubebuilder:validation:MaxLength=200
 	// +optional
 	VersionRange string `json:"versionRange,omitempty"`
-	// The one tag to run. It counts as approved in every mode, and waits only for a window.
+	// The one tag to run. It counts as approved in every mode, and waits only for its notice and a window.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	Version string `json:"version,omitempty"`
@@ -94,6 +94,9 @@ type InstallationSpec struct {
 	// Report, the default, names them in the status. Repair also restores them.
 	// +optional
 	Drift DriftPolicy `json:"drift,omitempty"`
+	// The webhooks that are told of upgrades and failures.
+	// +optional
+	Notifications *Notifications `json:"notifications,omitempty"`
 
 	// The cluster to manage, if it is not the operator's own.
 	// +optional
@@ -261,6 +264,8 @@ type SecurityPolicy struct {
 	SkipSoak bool `json:"skipSoak,omitempty"`
 	// +optional
 	SkipWindows bool `json:"skipWindows,omitempty"`
+	// +optional
+	SkipNotice bool `json:"skipNotice,omitempty"`
 }
 
 // A Window is a recurring stretch of time.

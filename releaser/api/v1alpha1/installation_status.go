@@ -159,6 +159,9 @@ type InstallationStatus struct {
 	// The last 20 operations, newest first.
 	// +optional
 	History []Outcome `json:"history,omitempty"`
+	// What is owed to the receivers of spec.notifications.
+	// +optional
+	Notifications *NotificationStatus `json:"notifications,omitempty"`
 }
 
 // A PackageStatus describes an installed package.
