@@ -3,12 +3,12 @@ package announce
 import (
 	"fmt"
 	"html"
-	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/slipway/slipway/releaser/internal/publish/notes"
+	"github.com/slipway/slipway/releaser/internal/webhook"
 )
 
 // How much of the notes a message holds, in bytes. The rest is a link.
@@ -16,9 +16,6 @@ const (
 	MaxMailNotes = 200 << 10
 	MaxChatNotes = 3000
 )
-
-// MaxChatMessage is the most characters that Slack advises for a message's text.
-const MaxChatMessage = 4000
 
 // News is what is said of a release.
 type News struct {
@@ -58,22 +55,14 @@ func (n News) html() (string, error) {
 		html.EscapeString(n.URL), html.EscapeString(n.subject()), body), err
 }
 
-// mention is what Mattermost, Rocket.Chat and Discord take for a call, with no brackets around it.
-var mention = regexp.MustCompile(`\B@\b`)
-
 // chat shortens the notes until the message fits: escapes and whole addresses make it longer than they are.
 func (n News) chat() string {
 	for limit := MaxChatNotes; ; limit = limit * 3 / 4 {
 		d := n.document(limit)
 		d.fenced = true
-		message := strings.TrimSpace(fmt.Sprintf("<%s|%s>\n\n%s", n.URL, escapeChat(n.subject()), escapeChat(d.text())))
-		if utf8.RuneCountInString(message) <= MaxChatMessage || limit == 0 {
+		message := strings.TrimSpace(fmt.Sprintf("<%s|%s>\n\n%s", n.URL, webhook.EscapeSlack(n.subject()), webhook.EscapeSlack(d.text())))
+		if utf8.RuneCountInString(message) <= webhook.MaxSlackText || limit == 0 {
 			return message
 		}
 	}
-}
-
-// escapeChat escapes as Slack asks, so the notes can neither call a channel nor disguise a link.
-func escapeChat(text string) string {
-	return mention.ReplaceAllString(strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text), "@\u200b")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/retry"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
+	"github.com/slipway/slipway/releaser/internal/webhook"
 )
 
 func (r *rig) useOAuth() {
@@ -79,7 +80,7 @@ func TestMessageForSlack(t *testing.T) {
 	must(r.send(t, webhook, news("```sh\nrm *.tmp *.log\n```\n\n"+strings.Repeat("- [a](b) & c\n", 200))))
 	post := r.box.Inbox.Posts()[0].Text
 	has(t, true, post, "```\nrm *.tmp *.log\n```", "Read the rest")
-	if length := utf8.RuneCountInString(post); length > announce.MaxChatMessage || length < announce.MaxChatMessage/2 {
+	if length := utf8.RuneCountInString(post); length > webhook.MaxSlackText || length < webhook.MaxSlackText/2 {
 		t.Errorf("the message has %d characters", length)
 	}
 }

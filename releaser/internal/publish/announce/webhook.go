@@ -1,12 +1,8 @@
 package announce
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -18,6 +14,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/retry"
 	"github.com/slipway/slipway/releaser/internal/secret"
+	"github.com/slipway/slipway/releaser/internal/webhook"
 )
 
 // A poster's URL is its credential, so no error of its shows more than the host.
@@ -37,8 +34,8 @@ func (p poster) address() (*url.URL, error) {
 	if value == "" {
 		return nil, fault.Invalid("%s is not set\nPut the URL of the webhook %q in it.", p.Variable(), p.Name)
 	}
-	u, err := url.Parse(value)
-	if err != nil || u.User != nil || httpx.CheckURL(u, p.PlainHTTP) != nil {
+	u, err := webhook.ParseURL(value, p.PlainHTTP)
+	if err != nil {
 		return nil, fault.Invalid("%s is not an https URL\nSet it to the webhook's URL alone.", p.Variable())
 	}
 	return u, nil
@@ -49,20 +46,14 @@ func (p poster) Send(ctx context.Context, news News, commit func() error) error 
 	if err != nil {
 		return err
 	}
-	body, err := json.Marshal(struct {
+	var connected atomic.Bool
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	request, err := webhook.NewRequest(traced, u, struct {
 		Text string `json:"text"`
 	}{news.chat()})
 	if err != nil {
 		return err
 	}
-	var connected atomic.Bool
-	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	request, err := http.NewRequestWithContext(traced, http.MethodPost, u.String(), bytes.NewReader(body))
-	if err != nil {
-		return errors.New(hide(u, err.Error()))
-	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Close = true // a connection that has died while idle would leave the outcome in doubt
 	if err := commit(); err != nil {
 		return err
 	}
@@ -83,23 +74,17 @@ func (p poster) Send(ctx context.Context, news News, commit func() error) error 
 
 // judge takes a server's error as unsure, since a gateway may give one after it has passed the message on.
 func (p poster) judge(u *url.URL, response *http.Response) error {
-	words, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status decides
-	answer := fmt.Errorf("%s answers %d %s", u.Host, response.StatusCode, hide(u, string(words)))
+	words, accepted := webhook.ReadReply(response)
+	answer := fmt.Errorf("%s answers %d %s", u.Host, response.StatusCode, hide(u, words))
 	switch status := response.StatusCode; {
-	case status/100 == 2 && !saysNo(words):
+	case accepted:
 		return nil
 	case status/100 == 5:
 		return fmt.Errorf("%w, but %w", answer, ErrUnsure)
 	case httpx.TransientStatus(status):
 		return httpx.Mark(response, answer)
 	}
-	return fault.Invalid("%w\nNothing was posted. %s, and run again.", answer, p.advise(strings.TrimSpace(string(words))))
-}
-
-// saysNo recognises a refusal with the status 200, which Slack's Web API gives.
-func saysNo(body []byte) bool {
-	var answer struct{ OK *bool }
-	return json.Unmarshal(body, &answer) == nil && answer.OK != nil && !*answer.OK
+	return fault.Invalid("%w\nNothing was posted. %s, and run again.", answer, p.advise(strings.TrimSpace(words)))
 }
 
 // advise knows the errors of Slack that a new URL for the same channel would not mend.
