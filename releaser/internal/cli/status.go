@@ -39,6 +39,10 @@ type productStatus struct {
 	versioncheck.Offer
 	// FeedError says why the fields above are not known.
 	FeedError string `json:"feedError,omitempty"`
+
+	// Installation is the one that manages the product. InstallationError says why that is not known.
+	Installation      *installationStatus `json:"installation,omitempty"`
+	InstallationError string              `json:"installationError,omitempty"`
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -95,6 +99,7 @@ func (a *app) status(ctx context.Context, named []string, flags clusterFlags, of
 		if s.readDrift(ctx, p, named); !offline {
 			s.readFeed(ctx, p)
 		}
+		s.readInstallation(ctx, p)
 		if s.Operation != nil {
 			s.Operation.Progress = nil // the Installation shows it
 		}
@@ -161,6 +166,7 @@ func (s productStatus) text() string {
 		facts.add("Withdrawn", s.Withdrawn.Reason)
 	}
 	facts.add("Available", s.offer())
+	s.Installation.addTo(&facts)
 	if s.Previous != "" {
 		facts.add("Previous", s.Previous)
 	}

@@ -28,24 +28,15 @@ type fleetStatus struct {
 	Stalled   bool                     `json:"stalled"`
 	Message   string                   `json:"message"`
 	Clusters  []v1alpha1.ClusterStatus `json:"clusters"`
+	// NotificationError says which receivers fail.
+	NotificationError string `json:"notificationError,omitempty"`
 }
 
-// listFleets returns those of the product that p names, or all. A cluster that lacks the kind has none.
+// listFleets returns those of the product that p names, or all.
 func listFleets(ctx context.Context, p install.Product) ([]fleetStatus, error) {
 	fleets := []fleetStatus{}
-	client, err := dynamic.NewForConfig(p.Engine.Config)
-	if err != nil {
-		return fleets, err
-	}
-	found, err := client.Resource(v1alpha1.GroupVersion.WithResource("fleets")).List(ctx, metav1.ListOptions{})
-	if apierrors.IsNotFound(err) {
-		return fleets, nil
-	}
 	var list v1alpha1.FleetList
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), &list)
-	}
-	if err != nil {
+	if err := listResource(ctx, p, "fleets", &list); err != nil {
 		return fleets, fmt.Errorf("listing Fleets: %w", err)
 	}
 	for _, f := range list.Items {
@@ -54,6 +45,22 @@ func listFleets(ctx context.Context, p install.Product) ([]fleetStatus, error) {
 		}
 	}
 	return fleets, nil
+}
+
+// listResource reads all objects of one of Slipway's kinds. A cluster that lacks the kind has none.
+func listResource(ctx context.Context, p install.Product, resource string, list runtime.Object) error {
+	client, err := dynamic.NewForConfig(p.Engine.Config)
+	if err != nil {
+		return err
+	}
+	found, err := client.Resource(v1alpha1.GroupVersion.WithResource(resource)).List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), list)
 }
 
 func isFleetOf(f *v1alpha1.Fleet, p install.Product) bool {
@@ -68,6 +75,7 @@ func describeFleet(f *v1alpha1.Fleet) fleetStatus {
 		Name: f.Name, Product: status.Product, Release: status.Release, Available: status.Available, Message: status.Summary,
 		Ready: meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady), Clusters: append([]v1alpha1.ClusterStatus{}, status.Clusters...),
 	}
+	s.NotificationError = falseMessage(status.Conditions, v1alpha1.ConditionNotified)
 	if status.Rollout != nil {
 		s.Target = status.Rollout.To.Tag
 	}
@@ -93,6 +101,9 @@ func (s fleetStatus) text() string {
 		facts.add("Available", s.Available)
 	}
 	facts.add("Status", s.Message)
+	if s.NotificationError != "" {
+		facts.add("Notifications", s.NotificationError)
+	}
 	if len(s.Clusters) == 0 {
 		return facts.String()
 	}

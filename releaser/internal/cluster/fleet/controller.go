@@ -35,6 +35,7 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
+	"github.com/slipway/slipway/releaser/internal/cluster/notify"
 	"github.com/slipway/slipway/releaser/internal/cluster/report"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 )
@@ -65,7 +66,9 @@ func Setup(mgr manager.Manager, o Options) error {
 		return err
 	}
 	return builder.ControllerManagedBy(mgr).
-		For(&v1alpha1.Fleet{}, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
+		For(&v1alpha1.Fleet{}, builder.WithPredicates(predicate.Or(
+			predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, notify.DeliveryChanged(),
+		))).
 		Watches(&v1alpha1.Installation{}, gathered(func(_ context.Context, inst client.Object) []string {
 			return []string{inst.GetLabels()[v1alpha1.LabelFleet]}
 		})).

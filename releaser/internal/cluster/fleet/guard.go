@@ -50,7 +50,10 @@ func (p *planner) guard(m *member, wave v1alpha1.Wave) *wait {
 	if held := p.policyHold(m, target); held != nil || m.release().Tag == "" {
 		return held
 	}
-	return waitForApproval(wave, target)
+	if held := waitForApproval(wave, target); held != nil {
+		return held
+	}
+	return p.waitForNotice(m)
 }
 
 // policyHold returns what would keep a lone Installation with the Fleet's template from taking the member to a release.

@@ -13,6 +13,7 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
+	"github.com/slipway/slipway/releaser/internal/cluster/notify"
 	"github.com/slipway/slipway/releaser/internal/cluster/policy"
 	"github.com/slipway/slipway/releaser/internal/cluster/report"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -59,11 +60,15 @@ type planner struct {
 	wait *wait
 	// policyHolds keeps the answers of [planner.policyHold], which are the same for most members.
 	policyHolds map[string]*wait
+	outbox      *notify.Outbox
+	// cancelled is the withdrawn release whose rollout this plan has stopped, or nil.
+	cancelled *feed.Release
 }
 
 // makePlan changes the status of w.fleet, and nothing else that it is given.
 func makePlan(w observed) *plan {
 	p := &planner{observed: w, spec: &w.fleet.Spec, status: &w.fleet.Status, policyHolds: map[string]*wait{}}
+	p.outbox = notify.Open(w.fleet, w.now)
 	if p.invalid = cmp.Or(p.invalid, p.prepare()); p.invalid == nil {
 		p.advance()
 		p.announceTarget()
@@ -74,6 +79,7 @@ func makePlan(w observed) *plan {
 		}
 	}
 	p.describe()
+	p.notify()
 	return &p.plan
 }
 
@@ -210,6 +216,7 @@ func (p *planner) interrupt() {
 		p.stop("a person has asked for another try", false)
 	case p.goesBack():
 	case withdrawal != nil:
+		p.cancelled = p.channel.Find(r.To.Tag)
 		p.stop("it is withdrawn: "+withdrawal.Reason, p.mustLeave(r.To.Tag))
 	case failed >= 0:
 		m := p.members()[failed]
@@ -217,6 +224,7 @@ func (p *planner) interrupt() {
 		failures := slices.DeleteFunc(p.status.Failures, func(f v1alpha1.Failure) bool { return f.Tag == r.To.Tag })
 		p.status.Failures = append(failures[max(0, len(failures)-maxFailures+1):],
 			v1alpha1.Failure{Action: v1alpha1.ActionUpgrade, Tag: r.To.Tag, Time: p.stamp(), Reason: reason, Attempt: p.attempt})
+		p.outbox.SetState(topicFailing+m.wave, r.To.Tag)
 		p.stop(reason, p.mustLeave(r.To.Tag))
 	case p.channel != nil && !p.leadsAnywhere(r.To):
 		p.stop("the template no longer allows it", false)
@@ -296,6 +304,7 @@ func (p *planner) choose() {
 	})
 	in := p.policyInput(p.status.Release)
 	in.Failed = policy.Barred(p.status.Failures, p.attempt)
+	in.Notices = p.notices()
 	decision, err := policy.Decide(in)
 	if err != nil {
 		return

@@ -104,6 +104,7 @@ func (p *planner) walk() *wait {
 		}
 		wave := p.spec.Waves[n]
 		waiting := p.move(n)
+		p.notifyWave(n, waiting)
 		if r := p.status.Rollout; r != nil && !p.goesBack() && !slices.Contains(r.Passed, wave.Name) {
 			if waiting != nil {
 				r.SoakStarted = metav1.Time{}

@@ -70,8 +70,9 @@ func newDesired(inst *v1alpha1.Installation, secrets map[string]*corev1.Secret) 
 	if d.digest, err = settingsDigest(inst.Spec.Packages, d.settings, secrets); err != nil {
 		return nil, err
 	}
-	// Pausing an Installation, reading its feed more often or repairing its drift is no request to try again.
+	// Pausing an Installation, reading its feed more often, repairing its drift or telling others is no request to try again.
 	spec := inst.Spec
+	spec.Notifications = nil
 	spec.Suspend, spec.DeletionPolicy, spec.Feed.Interval, spec.Drift = false, "", "", ""
 	if d.attempt, err = report.Digest(spec, d.digest, inst.Annotations[v1alpha1.AnnotationRetry]); err != nil {
 		return nil, err

@@ -145,6 +145,7 @@ func (i idle) decide() error {
 		Kubernetes: i.cluster.version,
 		Failed:     slices.Sorted(maps.Keys(barred)),
 		Identity:   string(i.inst.UID),
+		Notices:    policy.NoticesOf(i.inst.Spec.Notifications, status.Notifications),
 		Now:        i.Now(),
 	})
 	if err != nil {

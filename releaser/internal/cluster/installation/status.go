@@ -11,6 +11,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
@@ -52,6 +53,7 @@ type statusWriter struct {
 	requeueAfter time.Duration
 
 	client     client.Client
+	live       client.Reader
 	events     events.EventRecorder
 	operations *prometheus.CounterVec
 	log        logr.Logger
@@ -61,7 +63,7 @@ type statusWriter struct {
 func (r *reconciler) newStatusWriter(ctx context.Context, inst *v1alpha1.Installation) *statusWriter {
 	return &statusWriter{
 		inst: inst, saved: inst.Status.DeepCopy(), requeueAfter: r.HealthInterval,
-		client: r.client, events: r.events, operations: r.operations, log: log.FromContext(ctx), now: r.Now,
+		client: r.client, live: r.live, events: r.events, operations: r.operations, log: log.FromContext(ctx), now: r.Now,
 	}
 }
 
@@ -142,6 +144,33 @@ func (w *statusWriter) noteOutcome(outcome v1alpha1.Outcome) {
 func (w *statusWriter) save(ctx context.Context) error {
 	status := &w.inst.Status
 	conditions{w.findings, w.inst, w.saved}.write(w.now())
+	err := w.write(ctx)
+	for apierrors.IsConflict(err) {
+		if err = w.readDeliveries(ctx); err == nil {
+			err = w.write(ctx)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("writing the status: %w", err)
+	}
+	for _, n := range eventsBetween(w.saved, status) {
+		w.emit(n)
+	}
+	if outcome := newOutcome(w.saved, status); outcome != nil {
+		w.operations.WithLabelValues(status.Product, string(outcome.Action), string(outcome.Result)).Inc()
+	}
+	w.saved = status.DeepCopy()
+	return nil
+}
+
+// write queues the notifications that the status calls for, and stores both at once. Package notify writes
+// to their record too, so with notifications any write since the last read is a conflict.
+func (w *statusWriter) write(ctx context.Context) error {
+	status := &w.inst.Status
+	status.Notifications = w.saved.Notifications.DeepCopy()
+	if due := queueNotifications(w.inst, w.saved, w.findings, w.now()); !due.IsZero() {
+		w.requeueWithin(due.Sub(w.now()))
+	}
 	if equality.Semantic.DeepEqual(status, w.saved) {
 		return nil
 	}
@@ -150,22 +179,30 @@ func (w *statusWriter) save(ctx context.Context) error {
 		Path  string `json:"path"`
 		Value any    `json:"value"`
 	}
-	patch, err := json.Marshal([]jsonPatch{{"test", "/metadata/uid", w.inst.UID}, {"add", "/status", status}})
+	steps := []jsonPatch{{"test", "/metadata/uid", w.inst.UID}, {"add", "/status", status}}
+	if status.Notifications != nil {
+		steps = append(steps, jsonPatch{"replace", "/metadata/resourceVersion", w.inst.ResourceVersion})
+	}
+	patch, err := json.Marshal(steps)
 	if err != nil {
 		return err
 	}
 	target := &v1alpha1.Installation{ObjectMeta: metav1.ObjectMeta{Name: w.inst.Name}}
 	if err := w.client.Status().Patch(ctx, target, client.RawPatch(types.JSONPatchType, patch)); err != nil {
-		return fmt.Errorf("writing the status: %w", err)
+		return err
 	}
 	w.inst.ResourceVersion = target.ResourceVersion // events about one version with one reason are merged
-	for _, n := range eventsBetween(w.saved, status) {
-		w.emit(n)
+	return nil
+}
+
+// readDeliveries takes over the record of the notifications as it is now, with the receivers that it is about.
+func (w *statusWriter) readDeliveries(ctx context.Context) error {
+	var live v1alpha1.Installation
+	if err := w.live.Get(ctx, client.ObjectKeyFromObject(w.inst), &live); err != nil {
+		return err
 	}
-	if outcome := newOutcome(w.saved, status); outcome != nil {
-		w.operations.WithLabelValues(status.Product, string(outcome.Action), string(outcome.Result)).Inc()
-	}
-	w.saved = status.DeepCopy()
+	w.inst.ResourceVersion, w.inst.Spec.Notifications = live.ResourceVersion, live.Spec.Notifications
+	w.saved.Notifications = live.Status.Notifications
 	return nil
 }
 

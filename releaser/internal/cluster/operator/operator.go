@@ -37,6 +37,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
 	"github.com/slipway/slipway/releaser/internal/cluster/fleet"
 	"github.com/slipway/slipway/releaser/internal/cluster/installation"
+	"github.com/slipway/slipway/releaser/internal/cluster/notify"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	versioncheck "github.com/slipway/slipway/releaser/internal/cluster/versioncheck/controller"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -145,8 +146,16 @@ func synced(c cache.Cache) healthz.Checker {
 }
 
 func (s *settings) addControllers(ctx context.Context, mgr manager.Manager, o installation.Options) error {
+	transport, err := o.Feeds.Transport("")
+	if err != nil {
+		return err
+	}
+	delivery := notify.Options{Secrets: o.Feeds.Secrets, Transport: transport, PlainHTTP: s.plainHTTP, Now: o.Now}
 	if s.runs(installations) {
 		if err := installation.Setup(ctx, mgr, o); err != nil {
+			return err
+		}
+		if err := notify.Setup(mgr, delivery, &v1alpha1.Installation{}, &v1alpha1.InstallationList{}); err != nil {
 			return err
 		}
 	}
@@ -154,13 +163,12 @@ func (s *settings) addControllers(ctx context.Context, mgr manager.Manager, o in
 		if err := fleet.Setup(mgr, fleet.Options{Feeds: o.Feeds, Now: o.Now}); err != nil {
 			return err
 		}
+		if err := notify.Setup(mgr, delivery, &v1alpha1.Fleet{}, &v1alpha1.FleetList{}); err != nil {
+			return err
+		}
 	}
 	if !s.runs(versionChecks) {
 		return nil
-	}
-	transport, err := o.Feeds.Transport("")
-	if err != nil {
-		return err
 	}
 	return versioncheck.Setup(mgr, versioncheck.Options{Transport: transport, PlainHTTP: s.plainHTTP, Now: o.Now, ReadState: s.runs(installations)})
 }

@@ -58,8 +58,8 @@ func (d *decider) upgrade(target *feed.Release, path []feed.Release) *hold {
 			return held
 		}
 	}
-	if hurry.SkipWindows {
-		return nil
+	if held := d.notice(target, path, hurry); held != nil || hurry.SkipWindows {
+		return held
 	}
 	return d.window(target)
 }

@@ -37,6 +37,7 @@ type Input struct {
 	Failed []string
 	// Identity places the cluster in each release's rollout. It never leaves the cluster.
 	Identity string
+	Notices  Notices
 	Now      time.Time
 }
 
@@ -58,6 +59,10 @@ type Decision struct {
 	Until time.Time
 	// Withdrawn is set if the installed release is.
 	Withdrawn *feed.Withdrawal
+	// Approval is the release that a person should approve next, if any.
+	Approval Approval
+	// Announce lists the upgrades whose notice is to be sent, if it has not been.
+	Announce []Announcement
 }
 
 // A hold keeps a release from being installed now.
@@ -65,6 +70,10 @@ type hold struct {
 	reason, message string
 	failed          string
 	until           time.Time
+	// tag is the release that is held. It is set in the holds of [decider.choose].
+	tag string
+	// announcement is set if the release waits for its notice.
+	announcement *Announcement
 }
 
 func holdf(reason, format string, args ...any) *hold {
@@ -251,6 +260,21 @@ func (d *decider) install() Decision {
 
 // move goes up if it can, and down only if the feed or the spec says so.
 func (d *decider) move() Decision {
+	decision, holds := d.choose()
+	due, first := d.schedule(holds)
+	if first != nil && decision.Next == nil && d.retreat() == nil {
+		// The upgrade that comes first matters most, and a higher release may wait for something else.
+		if !strings.HasPrefix(decision.Message, first.message) {
+			decision.Message = first.message + "; " + holds[0].message
+		}
+		decision.Reason, decision.Failed, decision.Upcoming = first.reason, "", first.tag
+	}
+	decision.Announce, decision.Approval = due, awaitedApproval(holds)
+	return decision
+}
+
+// choose also returns what holds each release that it has passed over.
+func (d *decider) choose() (Decision, []*hold) {
 	var holds []*hold
 	var atWindow, afterSoak string
 	for _, r := range d.candidates {
@@ -259,8 +283,9 @@ func (d *decider) move() Decision {
 			held = d.upgrade(r, path)
 		}
 		if held == nil {
-			return take(&path[0], r, "Upgrading to")
+			return take(&path[0], r, "Upgrading to"), holds
 		}
+		held.tag = r.Tag
 		holds = append(holds, held)
 		switch held.reason {
 		case v1alpha1.ReasonWaitingForWindow:
@@ -272,16 +297,17 @@ func (d *decider) move() Decision {
 	if back := d.retreat(); back != nil {
 		held := d.downgrade(back)
 		if held == nil {
-			return take(back, back, "Going back to")
+			return take(back, back, "Going back to"), holds
 		}
+		held.tag = back.Tag
 		holds = slices.Insert(holds, 0, held)
 	}
 	if len(holds) == 0 {
-		return d.noCandidate().decision()
+		return d.noCandidate().decision(), nil
 	}
 	decision := explain(holds)
 	decision.Upcoming = cmp.Or(atWindow, afterSoak)
-	return decision
+	return decision, holds
 }
 
 func take(next, target *feed.Release, verb string) Decision {

@@ -118,7 +118,7 @@ func (all Conditions) Summary() string {
 		{Type: v1alpha1.ConditionFeedReady, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse},
 		{Type: v1alpha1.ConditionReady, Reason: v1alpha1.ReasonSettingsPending}, {Type: v1alpha1.ConditionLostValues},
 		{Type: v1alpha1.ConditionUpToDate, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionDataPlaneCurrent, Status: metav1.ConditionFalse},
-		{Type: v1alpha1.ConditionUpToDate}, {Type: v1alpha1.ConditionReady},
+		{Type: v1alpha1.ConditionNotified, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionUpToDate}, {Type: v1alpha1.ConditionReady},
 	} {
 		if c := meta.FindStatusCondition(*all.List, notable.Type); c != nil && c.Status == cmp.Or(notable.Status, c.Status) && c.Reason == cmp.Or(notable.Reason, c.Reason) {
 			return Brief(c.Message)
