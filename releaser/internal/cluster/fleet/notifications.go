@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -142,20 +143,20 @@ func (p *planner) notify() {
 		p.notifyFailure(n)
 	}
 	if p.decision != nil {
-		p.notifyWithdrawals()
 		p.notifyOffers()
 	}
 	p.notifyStall()
 	p.wake(p.outbox.Feed())
 }
 
+// notifyWithdrawals comes before the walk, so that people hear the cause before a wave goes back.
 func (p *planner) notifyWithdrawals() {
 	if p.withdrawal(p.status.Tag) != nil {
 		p.outbox.Withdrawn(p.channel.Find(p.status.Tag), p.decision)
 	}
-	for _, c := range p.status.Clusters {
-		if p.withdrawal(c.Tag) != nil {
-			p.outbox.Withdrawn(p.channel.Find(c.Tag), nil)
+	for _, m := range p.members() {
+		if tag := cmp.Or(m.haltedAt(), m.release().Tag); p.withdrawal(tag) != nil {
+			p.outbox.Withdrawn(p.channel.Find(tag), nil)
 		}
 	}
 	if p.cancelled != nil {

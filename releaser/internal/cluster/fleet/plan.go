@@ -160,6 +160,7 @@ func (p *planner) advance() {
 	p.interrupt()
 	p.choose()
 	p.startRollback()
+	p.notifyWithdrawals()
 	p.assess()
 	for _, m := range p.members() {
 		p.revertPin(m)

@@ -1,6 +1,7 @@
 package installation
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -56,6 +57,16 @@ func (c conditions) standing(matches func(v1alpha1.Failure) bool) *v1alpha1.Fail
 	return currentAttempt(c.inst, c.desired).standing(c.inst.Status.Failures, matches)
 }
 
+// stallingFailure returns the standing failure of the installed release, else of its settings, else of the next release.
+func (c conditions) stallingFailure() *v1alpha1.Failure {
+	tag := c.inst.Status.Tag
+	failure := cmp.Or(c.standing(ofRelease(tag)), c.standing(ofSettings(tag)))
+	if failure == nil && c.decision != nil {
+		return c.standing(ofRelease(c.decision.Failed))
+	}
+	return failure
+}
+
 func (c conditions) stalled() *metav1.Condition {
 	status := &c.inst.Status
 	switch {
@@ -66,18 +77,11 @@ func (c conditions) stalled() *metav1.Condition {
 	case c.observed != nil && c.observed.halted() != nil:
 		return haltedCondition(c.observed.halted())
 	}
-	if f := c.standing(ofRelease(status.Tag)); f != nil {
-		if f.Manual {
-			return failedCondition(f, status.History)
-		}
-		return report.True(v1alpha1.ReasonHalted, "%s failed, and is still installed: %s", f.Tag, f.Reason)
-	}
-	failure := c.standing(ofSettings(status.Tag))
-	if failure == nil && c.decision != nil {
-		failure = c.standing(ofRelease(c.decision.Failed))
-	}
+	failure := c.stallingFailure()
 	was := meta.FindStatusCondition(c.saved.Conditions, v1alpha1.ConditionStalled)
 	switch {
+	case failure != nil && ofRelease(status.Tag)(*failure) && !failure.Manual:
+		return report.True(v1alpha1.ReasonHalted, "%s failed, and is still installed: %s", failure.Tag, failure.Reason)
 	case failure != nil:
 		return failedCondition(failure, status.History)
 	case c.decision == nil && was != nil && was.Reason == v1alpha1.ReasonFailed:

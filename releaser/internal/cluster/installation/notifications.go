@@ -18,6 +18,8 @@ const (
 	topicStart    = "start"
 	topicOutcome  = "outcome"
 	topicRollback = "rollback"
+	// topicFailure holds the last outcome that was reported as a failure.
+	topicFailure = "failure"
 )
 
 // A notifier queues the notifications that follow from a status which is about to be written.
@@ -134,6 +136,9 @@ func (n notifier) outcome(o *v1alpha1.Outcome) {
 	}
 	n.out.Report(topicOutcome, notify.Occasion(o.To, o.Finished), event)
 	n.out.SetState(topicStart, "")
+	if o.Result != v1alpha1.ResultSucceeded {
+		n.out.SetState(topicFailure, notify.Occasion(o.To, o.Finished))
+	}
 }
 
 // stall spares the receivers that have just heard of the failure behind it.
@@ -146,20 +151,34 @@ func (n notifier) stall() {
 		if occasion = n.status.Operation.ID; n.out.State(topicRollback) == occasion {
 			coveredBy = append(coveredBy, v1alpha1.EventUpgradeFailed)
 		}
-	case (c.Reason == v1alpha1.ReasonFailed || c.Reason == v1alpha1.ReasonHalted) && len(n.status.Failures) > 0:
-		last := n.status.Failures[len(n.status.Failures)-1]
-		occasion, coveredBy = notify.Occasion(last.Tag, last.Time), n.reportedAs(last)
+	case c.Reason == v1alpha1.ReasonFailed || c.Reason == v1alpha1.ReasonHalted:
+		if f := n.failure(); f != nil {
+			occasion, coveredBy = notify.Occasion(f.Tag, f.Time), n.reportedAs(*f)
+		} else if c.Reason == v1alpha1.ReasonFailed {
+			return // the condition is kept from a time when the feed could be read
+		}
 	case c.Reason == v1alpha1.ReasonRefused || c.Reason == v1alpha1.ReasonLostValues:
 		occasion = n.status.Available
 	}
 	n.out.Stalled(n.status.Tag, occasion, coveredBy...)
 }
 
+// failure returns the one that the condition Stalled is about, or nil.
+func (n notifier) failure() *v1alpha1.Failure {
+	if n.observed == nil || n.observed.halted() == nil {
+		return conditions{findings: n.findings, inst: n.inst}.stallingFailure()
+	}
+	if i := slices.IndexFunc(n.status.Failures, ofRelease(n.observed.halted().Tag)); i >= 0 {
+		return &n.status.Failures[i]
+	}
+	return nil
+}
+
 // reportedAs returns the event that has told of a failure, if one has.
 func (n notifier) reportedAs(f v1alpha1.Failure) []v1alpha1.EventType {
 	i := slices.IndexFunc(n.status.History, func(o v1alpha1.Outcome) bool {
-		reported := n.out.State(topicOutcome) == notify.Occasion(o.To, o.Finished)
-		return reported && o.Action == f.Action && o.To == f.Tag && o.Result != v1alpha1.ResultSucceeded
+		reported := n.out.State(topicFailure) == notify.Occasion(o.To, o.Finished)
+		return reported && o.Action == f.Action && o.To == f.Tag
 	})
 	switch {
 	case i < 0:

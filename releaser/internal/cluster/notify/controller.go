@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
@@ -83,6 +82,7 @@ func Setup(mgr manager.Manager, o Options, empty client.Object, emptyList client
 		Named(name).
 		Watches(empty, objectHandler()).
 		Watches(&corev1.Secret{}, handler.TypedEnqueueRequestsFromMapFunc(d.usersOf)).
+		WithOptions(controller.TypedOptions[request]{MaxConcurrentReconciles: workers, RateLimiter: newBackoff()}).
 		WithLogConstructor(func(r *request) logr.Logger {
 			logger := mgr.GetLogger().WithValues("controller", name)
 			if r != nil {
@@ -90,7 +90,6 @@ func Setup(mgr manager.Manager, o Options, empty client.Object, emptyList client
 			}
 			return logger
 		}).
-		WithOptions(controller.TypedOptions[request]{MaxConcurrentReconciles: workers, RateLimiter: newBackoff()}).
 		Complete(d)
 }
 
@@ -209,18 +208,7 @@ func (d *deliverer) deliver(ctx context.Context, r request) (*failure, error) {
 
 func (d *deliverer) noteAccepted(ctx context.Context, s subject, receiver string, n v1alpha1.Notification) error {
 	log.FromContext(ctx).Info("delivered", "id", n.ID, "type", n.Type, "tag", n.Tag)
-	return d.update(ctx, s, receiver, func(s subject, status *v1alpha1.ReceiverStatus) {
-		status.LastDelivered = metav1.NewTime(d.Now().Truncate(time.Second))
-		queue := s.record().Queue
-		i := slices.IndexFunc(queue, func(q v1alpha1.QueuedNotification) bool { return q.ID == n.ID })
-		if i < 0 {
-			return
-		}
-		queue[i].Pending = slices.DeleteFunc(queue[i].Pending, func(name string) bool { return name == receiver })
-		if notice := s.notice(n.Tag); notice != nil && n.Type == v1alpha1.EventUpgradeScheduled {
-			notice.AcceptedBy = append(notice.AcceptedBy, receiver)
-		}
-	})
+	return d.update(ctx, s, receiver, func(s subject) { s.noteAccepted(receiver, n, d.Now()) })
 }
 
 // noteResult records how a round has ended, and emits an event for a new failure. failed is nil after success.
@@ -238,15 +226,15 @@ func (d *deliverer) noteResult(ctx context.Context, s subject, receiver string, 
 		// Events that differ only in their message are merged, so the action names the receiver.
 		d.events.Eventf(s.object, nil, corev1.EventTypeWarning, v1alpha1.ReasonDeliveryFailed, "Notify "+receiver, "%s", message)
 	}
-	return d.update(ctx, s, receiver, func(_ subject, status *v1alpha1.ReceiverStatus) { status.Error = text })
+	return d.update(ctx, s, receiver, func(s subject) { s.receiverStatus(receiver).Error = text })
 }
 
 // update changes the record. When another writer has come between, it reads the object and changes that.
-func (d *deliverer) update(ctx context.Context, s subject, receiver string, change func(subject, *v1alpha1.ReceiverStatus)) error {
+func (d *deliverer) update(ctx context.Context, s subject, receiver string, change func(subject)) error {
 	uid := s.object.GetUID()
 	for s.object.GetUID() == uid && s.receiverStatus(receiver) != nil {
 		patch := client.MergeFromWithOptions(s.object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
-		change(s, s.receiverStatus(receiver))
+		change(s)
 		s.settle(d.Now())
 		err := d.client.Status().Patch(ctx, s.object, patch)
 		if !apierrors.IsConflict(err) {

@@ -94,6 +94,20 @@ func (s subject) owed(receiver string) (owed []v1alpha1.Notification) {
 	return owed
 }
 
+// noteAccepted takes a receiver off a notification. [subject.settle] must follow.
+func (s subject) noteAccepted(receiver string, n v1alpha1.Notification, now time.Time) {
+	s.receiverStatus(receiver).LastDelivered = metav1.NewTime(now.Truncate(time.Second))
+	queue := s.record().Queue
+	i := slices.IndexFunc(queue, func(q v1alpha1.QueuedNotification) bool { return q.ID == n.ID })
+	if i < 0 {
+		return
+	}
+	queue[i].Pending = slices.DeleteFunc(queue[i].Pending, func(name string) bool { return name == receiver })
+	if notice := s.notice(n.Tag); notice != nil && n.Type == v1alpha1.EventUpgradeScheduled {
+		notice.AcceptedBy = append(notice.AcceptedBy, receiver)
+	}
+}
+
 // settle brings the record and the condition in line with the spec's receivers, and with what they have accepted.
 func (s subject) settle(now time.Time) {
 	record := s.record()

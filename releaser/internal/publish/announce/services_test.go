@@ -8,11 +8,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/slipway/slipway/releaser/internal/fault"
-	"github.com/slipway/slipway/releaser/internal/publish/announce"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/retry"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
-	"github.com/slipway/slipway/releaser/internal/webhook"
+	slack "github.com/slipway/slipway/releaser/internal/webhook"
 )
 
 func (r *rig) useOAuth() {
@@ -80,7 +79,7 @@ func TestMessageForSlack(t *testing.T) {
 	must(r.send(t, webhook, news("```sh\nrm *.tmp *.log\n```\n\n"+strings.Repeat("- [a](b) & c\n", 200))))
 	post := r.box.Inbox.Posts()[0].Text
 	has(t, true, post, "```\nrm *.tmp *.log\n```", "Read the rest")
-	if length := utf8.RuneCountInString(post); length > webhook.MaxSlackText || length < webhook.MaxSlackText/2 {
+	if length := utf8.RuneCountInString(post); length > slack.MaxSlackText || length < slack.MaxSlackText/2 {
 		t.Errorf("the message has %d characters", length)
 	}
 }
