@@ -40,6 +40,18 @@ healthInterval: 5m
 metrics:
   # Makes a Service for the port `metrics`, which has no authentication.
   service: true
+  # These two need the CRDs of the Prometheus Operator. Its Prometheus selects them by their labels.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 1m
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Added to each alert, for routing.
+    alertLabels: {}
+    # The names of alerts to leave out.
+    disabled: []
 
 replicas: 1
 podDisruptionBudget: false

@@ -28,15 +28,9 @@ done
 services=$(conda_install services vault=2.0.1 seaweedfs=4.18 gh=2.102.0)
 ln -sf "$services"/bin/{vault,weed,gh} "$CACHE/bin/"
 
-# Unpacked, not installed: the package would start a registry on every interface.
-if [ ! -x "$CACHE/bin/docker-registry" ]; then
-  say "installing docker-registry"
-  deb=$(mktemp -d "$CACHE/deb.XXXXXX")
-  trap 'rm -rf "$deb"' EXIT
-  apt_get update
-  (cd "$deb" && quietly apt-get download docker-registry && dpkg-deb -x ./*.deb .)
-  mv "$deb/usr/bin/docker-registry" "$CACHE/bin/"
-fi
+apt_unpack docker-registry docker-registry
+# conda-forge's prometheus has no promtool. Debian 13 has it in a package of its own.
+apt_unpack promtool promtool prometheus
 
 where=$(mode)
 if [ "$where" = sandbox ]; then

@@ -52,6 +52,23 @@ apt_install() {
   apt_get install -y --no-install-recommends "${missing[@]}"
 }
 
+# apt_unpack PROGRAM PACKAGE... puts PROGRAM into the cache, from the first of the Debian packages
+# that exists. The package is not installed, since that would start a service on every interface.
+apt_unpack() (
+  [ ! -x "$CACHE/bin/$1" ] || exit 0
+  say "installing $1"
+  deb=$(mktemp -d "$CACHE/deb.XXXXXX")
+  trap 'rm -rf "$deb"' EXIT
+  apt_get update
+  cd "$deb" || exit
+  for package in "${@:2}"; do
+    [ -z "$(apt-cache madison "$package")" ] || break
+  done
+  quietly apt-get download "$package"
+  dpkg-deb -x ./*.deb .
+  mv "usr/bin/$1" "$CACHE/bin/"
+)
+
 apt_get() {
   local sudo=()
   [ "$(id -u)" = 0 ] || sudo=(sudo)
