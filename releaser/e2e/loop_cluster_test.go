@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/operator/operatortest"
 	"github.com/slipway/slipway/tools/testbed"
 )
 
@@ -29,6 +30,9 @@ type loop struct {
 	prometheus string
 	shop       string
 	client     *client
+	// receiver gets Tern's notifications. Pods reach it at the address webhook.
+	receiver *operatortest.Receiver
+	webhook  string
 }
 
 func (l *loop) kubectl(args ...string) string {

@@ -83,6 +83,7 @@ spec:
 const ternSpec = `
   packages: [{name: core, values: {logLevel: warn}}]
   upgrade: {mode: Auto}
+  notifications: {receivers: [{name: log, type: JSON, urlFrom: {secretName: webhook}}]}
   dataPlane: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: shop}}}
   validation:
     delay: 3s

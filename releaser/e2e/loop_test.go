@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/internal/cluster/operator/operatortest"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 	"github.com/slipway/slipway/tools/testbed"
@@ -32,6 +33,8 @@ func TestTheWholeLoop(t *testing.T) {
 	}
 	l.shop = l.cluster.NodeIP(t) + ":30080"
 	l.prometheus = l.cluster.Expose(t, testbed.StartPrometheus(t, l.shop, time.Second).Host)
+	l.receiver = operatortest.NewReceiver(t)
+	l.webhook = l.cluster.Expose(t, hostOf(t, l.receiver.URL))
 	calls, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 
@@ -47,6 +50,7 @@ func TestTheWholeLoop(t *testing.T) {
 		{"a release that fails its query is rolled back", l.rollBack},
 		{"the next release is taken", l.recover},
 		{"without the add-on new pods lack its patch", func() { l.removeTracing(); hangUp() }},
+		{"a receiver has heard of it all", l.wantNotifications},
 		{"the operator upgrades itself", l.upgradeSelf},
 		{"the watchdog undoes an operator that does not work", l.rescueSelf},
 	} {
@@ -59,7 +63,7 @@ func TestTheWholeLoop(t *testing.T) {
 func (l *loop) installSlipway() {
 	l.self.tag(v1)
 	l.self.slipway("release", v1)
-	l.self.slipway(l.self.withFeed("install", "--all", "--set", fmt.Sprintf("operator:plainHTTP={%s,%s}", l.relays[l.tern], l.relays[l.self]))...)
+	l.self.slipway(l.self.withFeed("install", "--all", "--set", fmt.Sprintf("operator:plainHTTP={%s,%s,%s}", l.relays[l.tern], l.relays[l.self], l.webhook))...)
 }
 
 // gateTheThird comes first, because the gate needs a cluster without the product. The release then waits at its seal.
@@ -97,6 +101,7 @@ func (l *loop) restartShop() {
 }
 
 func (l *loop) installTern() {
+	l.kubectl("--namespace=slipway", "create", "secret", "generic", "webhook", "--from-literal=url=http://"+l.webhook+"/"+operatortest.ReceiverToken)
 	l.follow("tern", l.tern, fmt.Sprintf(ternSpec, l.prometheus))
 	l.awaitRest("tern", v1)
 
@@ -185,6 +190,24 @@ func (l *loop) removeTracing() {
 	l.restartShop()
 	l.wantTern(v4, "")
 	l.client.wantServedBy(l.t, v4)
+}
+
+// wantNotifications leaves aside the withdrawal and the feed, since the operator may not have looked at the right time.
+func (l *loop) wantNotifications() {
+	testbed.Until(l.t, "the receiver has the last upgrade", func() bool { return slices.Contains(l.receiver.Events(), "UpgradeSucceeded "+v4) })
+	events := slices.DeleteFunc(l.receiver.Events(), func(event string) bool { return !strings.HasPrefix(event, "Upgrade") })
+	want := []string{
+		"UpgradeStarting " + v2, "UpgradeSucceeded " + v2, "UpgradeStarting " + v3, "UpgradeRolledBack " + v3, "UpgradeStarting " + v4, "UpgradeSucceeded " + v4,
+	}
+	if !slices.Equal(events, want) {
+		l.t.Errorf("the receiver has %q, want %q", events, want)
+	}
+	for _, m := range l.receiver.Messages() {
+		if m.Type == v1alpha1.EventUpgradeRolledBack {
+			contains(l.t, m.Cause, "sidecar-memory")
+			contains(l.t, m.Next.Command, v1alpha1.AnnotationRetry)
+		}
+	}
 }
 
 func (l *loop) upgradeSelf() {

@@ -39,6 +39,7 @@ func TestOperator(t *testing.T) {
 		})
 	})
 	t.Run("killed", func(t *testing.T) { killedInEachPhase(t, w) })
+	t.Run("notifications", func(t *testing.T) { notifications(t, w) })
 	t.Run("limit", func(t *testing.T) { limitedAfterRestart(t, w) })
 	t.Run("leader", func(t *testing.T) { leaderElection(t, w) })
 }
