@@ -11,6 +11,7 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/notify"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
 
 // The topics of an Installation's own notifications. They are stored in the status.
@@ -91,7 +92,7 @@ func (n notifier) operation(op *v1alpha1.Operation) {
 		n.out.Report(topicRollback, op.ID, v1alpha1.Notification{
 			Type: v1alpha1.EventUpgradeFailed, Tag: op.To, From: op.From,
 			Summary: what + " failed, and could not be rolled back; the operator keeps trying",
-			Cause:   withAdvice(op.Failure, "The rollback fails too") + ": " + c.Message, Next: n.out.Describe(),
+			Cause:   report.Cut(op.Failure, report.MaxMessage/2) + "\n" + c.Message, Next: n.out.Describe(),
 		})
 	}
 }

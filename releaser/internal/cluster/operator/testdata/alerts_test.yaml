@@ -2,6 +2,7 @@
 rule_files: [rules.yaml]
 tests:
   - name: nothing fires for a healthy product, a long upgrade or a short outage
+    interval: 1m
     input_series:
       - {series: 'up{job="slipway-operator", pod="a"}', values: 1x90}
       - {series: 'up{job="slipway-operator", pod="b"}', values: 0x90}
@@ -14,6 +15,7 @@ tests:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[90m])', eval_time: 90m, exp_samples: []}
 
   - name: each fault fires its alert, and no other
+    interval: 1m
     input_series:
       - {series: 'up{job="slipway-operator"}', values: 0x90}
       - {series: 'slipway_installation_condition{name="a", type="Stalled", status="True", reason="Failed"}', values: 1x90}
@@ -39,6 +41,7 @@ tests:
           - {labels: '{alertname="SlipwayNotificationsFailing", name="h"}', value: 1}
 
   - name: a new leader does not start the wait anew
+    interval: 1m
     input_series:
       - {series: 'slipway_notification_receiver_failing{kind="Fleet", name="tern", receiver="ops", pod="a"}', values: 1x10 stale}
       - {series: 'slipway_notification_receiver_failing{kind="Fleet", name="tern", receiver="ops", pod="b"}', values: _x10 1x10}
