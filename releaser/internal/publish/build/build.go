@@ -59,6 +59,8 @@ type Request struct {
 	// Sealed says where published images are, by name. Those that Slipway does not
 	// assemble are taken from there, since building one again may give other bytes.
 	Sealed map[string]Sealed
+	// NoImageList is for a release that was sealed without images.txt, whose checksums must come out the same.
+	NoImageList bool
 	// StandIn, if set, lets an empty image stand in for one whose Dockerfile no
 	// engine can build here, and hears of it.
 	StandIn func(image string, why error)
@@ -110,6 +112,7 @@ const (
 	KindAdded     Kind = "added" // by an after hook
 	KindChart     Kind = "chart"
 	KindManifest  Kind = "manifest"
+	KindImageList Kind = "image-list"
 	KindSBOM      Kind = "sbom"
 	KindChecksums Kind = "checksums"
 )
@@ -155,7 +158,8 @@ type Chart struct {
 // Planned names what [Run] will build.
 type Planned struct {
 	// Assets lists downloads, manifests, SBOMs and the checksums, sorted. The names of
-	// chart archives depend on Chart.yaml, and after hooks may add more, so only Run knows them.
+	// chart archives depend on Chart.yaml, images.txt on what they render, and after hooks may add more,
+	// so only Run knows them.
 	Assets []string
 	// Manifests names those of Assets that are manifests, in the order of the configuration.
 	Manifests []string

@@ -23,6 +23,8 @@ type Summary struct {
 	Charts []string `json:"charts,omitempty"`
 	// Added names the assets that after hooks made.
 	Added []string `json:"added,omitempty"`
+	// ImageList says that Slipway wrote images.txt.
+	ImageList bool `json:"imageList,omitempty"`
 }
 
 // Summary returns what [Load] needs beside Dist.
@@ -40,6 +42,7 @@ func (r *Result) Summary() Summary {
 		if asset.Kind == KindAdded {
 			s.Added = append(s.Added, asset.Name)
 		}
+		s.ImageList = s.ImageList || asset.Kind == KindImageList
 	}
 	return s
 }
@@ -86,6 +89,12 @@ func Load(cfg *config.Config, vars config.Vars, dir string, written *dist.Writte
 			return nil, err
 		}
 		kinds[name] = KindAdded
+	}
+	if summary.ImageList {
+		if err := r.plan.names.claim(ImageListName, "the list of images"); err != nil {
+			return nil, err
+		}
+		kinds[ImageListName] = KindImageList
 	}
 	for _, name := range slices.Sorted(maps.Keys(kinds)) {
 		if err := r.loadAsset(name, kinds[name]); err != nil {

@@ -80,8 +80,8 @@ func newPlan(cfg *config.Config, vars config.Vars) *plan {
 	built.Images = p.placeholderImages()
 	p.hooks("hooks.before", cfg.Hooks.Before, vars)
 	p.hooks("hooks.after", cfg.Hooks.After, built)
-	// Each chart adds an archive, whose name is not known yet.
-	if count := len(p.names) + len(cfg.Charts.Packages); count > MaxAssets {
+	// Each chart adds an archive, whose name is not known yet. The last is images.txt.
+	if count := len(p.names) + len(cfg.Charts.Packages) + 1; count > MaxAssets {
 		p.reject("downloads", "the release would have %d assets, and GitHub takes %d\nList fewer downloads or platforms.", count, MaxAssets)
 	}
 	return p

@@ -38,7 +38,7 @@ func Run(ctx context.Context, req Request) (*Result, error) {
 	r := newRun(req)
 	r.plan.narrow(req.Only)
 	if err := r.runStages(ctx, r.takeShards, r.runBeforeHooks, r.gather, r.readLicenses, r.runDockerfiles, r.assemble,
-		r.keepUnchangedVersions, r.packageCharts, r.packageUmbrella, r.renderManifests, r.runAfterHooks); err != nil {
+		r.keepUnchangedVersions, r.packageCharts, r.packageUmbrella, r.renderManifests, r.runAfterHooks, r.writeImageList); err != nil {
 		return nil, err
 	}
 	if err := r.writeChecksums(); err != nil {

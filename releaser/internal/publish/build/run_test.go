@@ -116,12 +116,12 @@ func TestRun(t *testing.T) {
 			}
 		}
 		equal(t, []string{
-			"checksums.txt checksums", "notes.txt download", "server-v1.2.3+b.image.spdx.json sbom", "tern-1.2.3.tgz chart", "tern-linux download",
+			"checksums.txt checksums", "images.txt image-list", "notes.txt download", "server-v1.2.3+b.image.spdx.json sbom", "tern-1.2.3.tgz chart", "tern-linux download",
 			"tern-v1.2.3+b-linux-amd64.tar.gz download", "tern-v1.2.3+b-windows-amd64.zip download",
 			"tern-v1.2.3+b.spdx.json sbom", "tern-v1.2.3+b_2.spdx.json sbom", "tern-windows.exe download",
 		}, kinds)
 		equal(t, sums, text(assets, ChecksumsName))
-		equal(t, slices.Delete(names, 3, 4), must(Plan(req.Config, req.Vars)).Assets)
+		equal(t, slices.Delete(slices.Delete(names, 4, 5), 1, 2), must(Plan(req.Config, req.Vars)).Assets)
 	})
 	t.Run("downloads", func(t *testing.T) {
 		zipped := must(zip.OpenReader(filepath.Join(assets, "tern-v1.2.3+b-windows-amd64.zip")))
@@ -149,7 +149,7 @@ func TestRun(t *testing.T) {
 	t.Run("SBOMs", func(t *testing.T) {
 		bare := fmt.Sprintf("%x", sha256.Sum256([]byte(text(assets, "tern-linux"))))
 		for path, want := range map[string]string{
-			img.SBOM: bare, result.Charts[0].SBOM: img.Digest, filepath.Join(assets, "tern-v1.2.3+b.spdx.json"): result.Assets[5].SHA256,
+			img.SBOM: bare, result.Charts[0].SBOM: img.Digest, filepath.Join(assets, "tern-v1.2.3+b.spdx.json"): result.Assets[6].SHA256,
 		} {
 			if !strings.Contains(text(path), want) {
 				t.Errorf("%s lacks %s", path, want)

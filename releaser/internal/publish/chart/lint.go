@@ -134,6 +134,9 @@ func copyValues(values config.Values) (map[string]any, error) {
 	return chartutil.ReadValues(data)
 }
 
+// PlainValues returns values of the configuration as the plain maps that Helm takes.
+func PlainValues(values config.Values) (map[string]any, error) { return copyValues(values) }
+
 var versionInRange = regexp.MustCompile(`\d+\.\d+(\.\d+)?`)
 
 // kubeVersion picks a Kubernetes version that the charts support. Helm's own default

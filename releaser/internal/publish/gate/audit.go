@@ -32,7 +32,7 @@ func auditPods(ctx context.Context, client kubernetes.Interface, namespaces []st
 	group, workCtx := errgroup.WithContext(ctx)
 	watchCtx, stopWatching := context.WithCancel(workCtx)
 	defer stopWatching()
-	group.Go(func() error { return a.watch(watchCtx, client) })
+	group.Go(func() error { return watchPods(watchCtx, client, a.check) })
 	group.Go(func() error {
 		defer stopWatching()
 		return work(workCtx)
@@ -53,8 +53,8 @@ func auditPods(ctx context.Context, client kubernetes.Interface, namespaces []st
 	return sortedKeys(a.used), nil
 }
 
-// watch checks every state of every pod until ctx ends.
-func (a audit) watch(ctx context.Context, client kubernetes.Interface) error {
+// watchPods checks every state of every pod until ctx ends.
+func watchPods(ctx context.Context, client kubernetes.Interface, check func(*corev1.Pod) error) error {
 	for {
 		// With no resource version, a watch starts with the pods that exist.
 		events, err := client.CoreV1().Pods("").Watch(ctx, metav1.ListOptions{})
@@ -62,7 +62,7 @@ func (a audit) watch(ctx context.Context, client kubernetes.Interface) error {
 			return fmt.Errorf("watching pods, to see which images they run: %w\nLet the gate's user watch pods in all namespaces.", err)
 		}
 		if err == nil {
-			if err := a.drain(events); err != nil {
+			if err := drain(events, check); err != nil {
 				return err
 			}
 		}
@@ -74,11 +74,11 @@ func (a audit) watch(ctx context.Context, client kubernetes.Interface) error {
 	}
 }
 
-func (a audit) drain(events watch.Interface) error {
+func drain(events watch.Interface, check func(*corev1.Pod) error) error {
 	defer events.Stop()
 	for event := range events.ResultChan() {
 		if pod, ok := event.Object.(*corev1.Pod); ok {
-			if err := a.check(pod); err != nil {
+			if err := check(pod); err != nil {
 				return err
 			}
 		}

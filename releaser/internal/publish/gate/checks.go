@@ -55,7 +55,7 @@ func (r *run) exercise(ctx context.Context, c *testCluster, todo *pass) error {
 // exercisePackages starts with the fresh install, while no earlier release has touched the cluster.
 func (r *run) exercisePackages(ctx context.Context, c *testCluster, todo *pass) error {
 	if todo.install {
-		if err := r.checkInstall(ctx, c); err != nil {
+		if err := r.checkImageList(ctx, c, false, func() error { return r.checkInstall(ctx, c) }); err != nil {
 			return err
 		}
 		todo.install = false
@@ -80,7 +80,7 @@ func (r *run) exercisePackages(ctx context.Context, c *testCluster, todo *pass) 
 func (r *run) runClusterSuites(ctx context.Context, c *testCluster, todo *pass) error {
 	for _, s := range r.suites {
 		if s.onCluster && todo.suites {
-			if err := r.runSuite(ctx, s, c.env); err != nil {
+			if err := r.checkImageList(ctx, c, true, func() error { return r.runSuite(ctx, s, c.env) }); err != nil {
 				return err
 			}
 		}
@@ -134,9 +134,18 @@ func (r *run) rehearse(ctx context.Context, c *testCluster, h *rehearsal, todo *
 	}
 	r.logf("upgrading from %s", from)
 	product := r.product(c)
-	_, err := product.Upgrade(ctx, install.UpgradeOptions{Version: to, Settings: h.upgradeSettings(r.settings), AcceptLostValues: r.cfg.Gate.AcceptLostValues})
-	if err == nil && h.addsPackages() {
-		_, err = product.Install(ctx, install.InstallOptions{All: true, Settings: r.settings})
+	upgrade := func() error {
+		_, err := product.Upgrade(ctx, install.UpgradeOptions{Version: to, Settings: h.upgradeSettings(r.settings), AcceptLostValues: r.cfg.Gate.AcceptLostValues})
+		if err == nil && h.addsPackages() {
+			_, err = product.Install(ctx, install.InstallOptions{All: true, Settings: r.settings})
+		}
+		return err
+	}
+	var err error
+	if len(h.path) == 2 {
+		err = r.checkImageList(ctx, c, false, upgrade)
+	} else { // the releases on the way have lists of their own
+		err = upgrade()
 	}
 	if err != nil {
 		return fault.Refused("%s cannot be upgraded to %s: %s", from, to, explainUpgrade(err))

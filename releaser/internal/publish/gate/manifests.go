@@ -237,7 +237,7 @@ func (r *run) testManifest(ctx context.Context, c *testCluster, test manifestTes
 	if len(test.earlier) == 0 {
 		r.logf("applying %s", test.name)
 		_, err := auditPods(ctx, c.client, c.watched, r.images, func(ctx context.Context) error {
-			if err := r.apply(ctx, c, test.candidate); err != nil {
+			if err := r.checkImageList(ctx, c, false, func() error { return r.apply(ctx, c, test.candidate) }); err != nil {
 				return fault.Refused("%s did not install: %w", test.name, err)
 			}
 			return nil

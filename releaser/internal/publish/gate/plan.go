@@ -47,6 +47,7 @@ type run struct {
 	tries    map[string]int    // of the checks that passed
 	upgrades []record.Check
 	applied  []record.Check // what became of the manifests
+	unlisted []string       // the images that were named as missing from images.txt
 	report   record.Gate
 }
 

@@ -79,7 +79,7 @@ func (r revision) buildRequest(step *reconcile.Step, from source) build.Request 
 	req := build.Request{
 		Config: r.cfg, Vars: from.vars, SourceURL: r.sourceURL(),
 		Source: from.dir, WorkTree: from.workTree, Dist: r.Request.Dist, Written: &r.written, Temp: r.Project.Temp, Env: r.Project.Env,
-		Current: r.currentVersions, Only: r.only(),
+		Current: r.currentVersions, NoImageList: r.noImageList, Only: r.only(),
 		Bases:  r.Project.InputRegistry.Get,
 		Charts: chart.Packager{Transport: r.Project.InputWeb, PlainHTTP: r.cfg.PlainHTTP, Registry: r.Project.InputRegistry, Retry: step.Retry(), Log: step.Warnf},
 		Retry:  step.Retry(), Log: step.Log, Warn: step.Warnf, Output: r.Request.Output,

@@ -100,6 +100,8 @@ type revision struct {
 	repository string
 	// chartVersion is the record's in a rebuild, and otherwise empty.
 	chartVersion string
+	// noImageList is set in the rebuild of a release that was sealed without images.txt.
+	noImageList bool
 	// ownVersions holds the version of each package whose version is next, and currentVersions the one that it keeps if unchanged.
 	ownVersions, currentVersions map[string]string
 }

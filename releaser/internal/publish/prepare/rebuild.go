@@ -113,6 +113,7 @@ func (a *artifacts) export(ctx context.Context, step *reconcile.Step) (revision,
 
 func (r *revision) nameAs(rec *record.Record) {
 	r.repository, r.chartVersion = rec.Repository, cmp.Or(rec.ChartVersion, defaultChartVersion(rec, r.cfg))
+	r.noImageList = !slices.ContainsFunc(rec.Assets, func(a record.Asset) bool { return a.Kind == string(build.KindImageList) })
 	r.resolveAs(rec)
 }
 

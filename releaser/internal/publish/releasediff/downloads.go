@@ -24,7 +24,7 @@ func (c *comparison) compareDownloads() {
 	}
 	for _, is := range c.to.assets {
 		name := c.to.generic(is.name)
-		isDerived := signatureName.MatchString(name) || metadataName.MatchString(name) || name == build.RecordName
+		isDerived := signatureName.MatchString(name) || metadataName.MatchString(name) || name == build.RecordName || name == build.ImageListName
 		if c.from.find(name) < 0 && !isDerived {
 			c.report.Add(diff.Notice, diff.ID("download-added", name), c.to.at(is.at), "The download %s is new.", name)
 		}

@@ -46,6 +46,9 @@ func (r *reader) describeSource(ctx context.Context, tag version.Tag, source Sou
 			}
 		}
 	}
+	if hasImageList(source) && !slices.ContainsFunc(rel.assets, func(a asset) bool { return strings.EqualFold(a.name, build.ImageListName) }) {
+		rel.assets = append(rel.assets, asset{name: build.ImageListName, at: "images"})
+	}
 	addOutlinedPrograms(rel.assets, outline, files)
 	for i := range cfg.Images {
 		if !r.chartsAlone {
@@ -65,6 +68,14 @@ func (r *reader) describeSource(ctx context.Context, tag version.Tag, source Sou
 		rel.charts[i].locations = append(rel.charts[i].locations, onGitHub)
 	}
 	return rel, err
+}
+
+// hasImageList reports whether the release gets images.txt. Before the build, a chart or a manifest is taken to name an image.
+func hasImageList(source Source) bool {
+	if source.Built != nil {
+		return slices.ContainsFunc(source.Built.Assets, func(a build.Asset) bool { return a.Kind == build.KindImageList })
+	}
+	return len(source.Config.Images)+len(source.Config.Charts.Packages)+len(source.Config.Manifests) > 0
 }
 
 // sourceImages describes image i in each of its repositories.
