@@ -47,6 +47,10 @@ func injectSidecars(t *testing.T, c *testCluster) {
 func TestImagesThatRanAndAreNotListedAreNamed(t *testing.T) {
 	c, ctx := must(connect(testbed.StartControlPlane(t).Config)), t.Context()
 	injectSidecars(t, c)
+	for _, namespace := range []string{"default", "kube-system"} {
+		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+		must(c.client.CoreV1().ServiceAccounts(namespace).Create(ctx, account, metav1.CreateOptions{}))
+	}
 	spec := func(image string) corev1.PodSpec {
 		return corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: image}}}
 	}
