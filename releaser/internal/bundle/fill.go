@@ -127,7 +127,8 @@ func (p *pusher) fillRepository(ctx context.Context, repo *repository, missing m
 	for _, a := range repo.attachments {
 		if a.Suffix != "" {
 			steps = append(steps, func() error { return p.tagAttachment(ctx, repo.name+":"+a.tag(), a.tree) })
-		} else if entry, subject := referrerEntry(a.tree); entry.Digest == a.tree.Digest {
+		} else {
+			entry, subject := referrerEntry(a.tree)
 			referrers[subject] = append(referrers[subject], entry)
 		}
 	}
