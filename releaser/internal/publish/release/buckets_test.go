@@ -24,6 +24,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/feedadmin"
 	"github.com/slipway/slipway/releaser/internal/publish/pages"
 	"github.com/slipway/slipway/releaser/internal/publish/project"
+	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
@@ -272,6 +273,52 @@ func TestLateWriteTakesNoBucketBack(t *testing.T) {
 			l.release("v1.1.0")
 			got := strings.Join(l.indexedVersions(), " ") + ", " + l.feed().Channels["stable"].Head + " " + l.pages()["stable.txt"]
 			equal(t, "the index, the head and the pointer", got, c.want)
+		})
+	}
+}
+
+func TestMovingFromABranchToABucket(t *testing.T) {
+	l := newSmallLab(t, gullChart).withBuckets()
+	l.ship("v1.0.0")
+	l.buckets.Put(siteBucket, "gull/charts/index.yaml", sandbox.Object{Data: earlierIndex, Public: true})
+	l.configure(gullChart, pagesInS3)
+	must(l.renew(false))
+	public := map[string]bool{}
+	for key, object := range l.buckets.Objects(siteBucket) {
+		public[key] = object.Public
+	}
+	equal(t, "the objects, and whether their ACLs are public", public, map[string]bool{"gull/charts/gull-1.0.0.tgz": true, "gull/charts/index.yaml": true,
+		"gull/feed.json": false, "gull/stable.txt": false, "gull/version.json": false})
+	equal(t, "the index", l.indexedVersions(), []string{"0.9.0", "1.0.0"})
+	must(l.verify("v1.0.0"))
+}
+
+// The gate and the build run in jobs that hold no secret.
+func TestJobWithNoCredentialsReadsABucket(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ sections, archive, warning string }{
+		"at its url":    {pagesInS3, "earlier", ""},
+		"or else warns": {gullChart + "  index: {bucket: 'gs://acme-site/gull/charts'}\n", "", "going on without what a bucket may hold"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newSmallLab(t, c.sections).withBuckets()
+			l.buckets.Put(siteBucket, "gull/charts/index.yaml", sandbox.Object{Data: earlierIndex})
+			l.buckets.Put(siteBucket, "gull/charts/gull-0.9.0.tgz", sandbox.Object{Data: "earlier"})
+			w, req := l.machine("")
+			w.Buckets = l.drivers("")
+			var warning string
+			observe := func(e reconcile.Event) {
+				if e.Kind == reconcile.Warning {
+					warning, _, _ = strings.Cut(e.Text, ":")
+				}
+			}
+			ok(t, reconcile.NewRunner(observe, w.Retry).Do(t.Context(), "gate", func(ctx context.Context, step *reconcile.Step) error {
+				p := must(project.Open(ctx, step, w, req.Source, ""))
+				defer p.Close()
+				archive, _, err := p.ReaderSite().Listed(ctx, "stable", feed.Package{Chart: "gull", Version: "0.9.0"})
+				equal(t, "the archive and the warning", []string{string(archive), warning}, []string{c.archive, c.warning})
+				return err
+			}))
 		})
 	}
 }
