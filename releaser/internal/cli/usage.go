@@ -11,7 +11,7 @@ import (
 
 // checkFileFlag refuses --file where it would be ignored. To helm and kubectl, -f is values or manifests.
 func (a *app) checkFileFlag(command *cobra.Command) error {
-	withoutProject := []string{"demo", "keygen", "schema", "version", "serve", "inject", "install", "upgrade", "rollback", "uninstall", "status"}
+	withoutProject := []string{"demo", "keygen", "schema", "version", "serve", "inject", "follow", "install", "upgrade", "rollback", "uninstall", "status"}
 	if a.file == "" || !slices.Contains(withoutProject, command.Name()) {
 		return nil
 	}

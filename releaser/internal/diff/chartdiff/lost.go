@@ -31,6 +31,10 @@ func LostValues(ctx context.Context, installed, next Release) (lost []string, er
 	if len(paths) == 0 {
 		return nil, nil
 	}
+	if next.On.KubeVersion == "" { // there is no cluster
+		next.On.KubeVersion = commonKubeVersion(installed.Chart, next.Chart)
+		installed.On.KubeVersion = next.On.KubeVersion
+	}
 	before, err := newProbe(ctx, installed)
 	if err != nil {
 		return nil, err

@@ -49,8 +49,8 @@ func newestStamp(commits []git.CommitInfo) stamp {
 	return stamp{}
 }
 
-// byPerson is also true of a commit of Slipway's that a person has amended or rebased.
-func byPerson(commit git.CommitInfo) bool { return commit.Committer != git.Author }
+// ByPerson is also true of a commit of Slipway's that a person has amended or rebased.
+func ByPerson(commit git.CommitInfo) bool { return commit.Committer != git.Author }
 
 // A branch is the pull request's branch as it was found.
 type branch struct {
@@ -80,7 +80,7 @@ func (u *update) readBranch(ctx context.Context, name string) (branch, error) {
 	}
 	if ended && u.pull.State == github.Merged {
 		later, err := scratch.CommitsBeyond(ctx, b.tip, u.base, git.ID(u.pull.HeadCommit))
-		if slices.ContainsFunc(later, byPerson) {
+		if slices.ContainsFunc(later, ByPerson) {
 			b.refusal = fault.Refused("the branch %s has commits that came after %s was merged\nMove them to another branch, and delete this one.", name, u.pull.URL)
 		} else if !strings.Contains(u.pull.Body, bodyStart) && err == nil {
 			later, err = scratch.CommitsBeyond(ctx, b.tip, u.base)
@@ -92,7 +92,7 @@ func (u *update) readBranch(ctx context.Context, name string) (branch, error) {
 	if err != nil {
 		return b, err
 	}
-	b.last, b.edited, b.closed = newestStamp(commits), len(commits) > 1 || slices.ContainsFunc(commits, byPerson), ended
+	b.last, b.edited, b.closed = newestStamp(commits), len(commits) > 1 || slices.ContainsFunc(commits, ByPerson), ended
 	b.refusal = refuseForeign(name, b.last)
 	switch last := u.tree.Last().Name; {
 	case b.refusal != nil:

@@ -28,17 +28,23 @@ func describe(r Result, command, title, body string) (newTitle, newBody string) 
 		"and run the workflow again before you merge.\n\n" +
 		"If the workflow has a tag key, merging signs the tag and releases it. If not, run `" + command + "` on the merged commit.\n" + bodyEnd)
 
-	found := ownPart.FindStringSubmatchIndex(body)
-	switch {
-	case title == "":
+	if title == "" {
 		return bump.Subject(r.Tag), part.String()
+	}
+	if found := ownPart.FindStringSubmatch(body); found != nil {
+		title = strings.Replace(title, found[1], r.Tag, 1)
+	}
+	return title, WithPart(body, ownPart, part.String())
+}
+
+// WithPart returns a pull request's body with part in the place that own matches, or else at its end.
+func WithPart(body string, own *regexp.Regexp, part string) string {
+	found := own.FindStringIndex(body)
+	switch {
 	case found == nil:
-		return title, strings.TrimLeft(body+"\n\n"+part.String(), "\n")
+		return strings.TrimLeft(body+"\n\n"+part, "\n")
+	case strings.ReplaceAll(body[found[0]:found[1]], "\r\n", "\n") == part: // a browser saves the body with CRLF
+		return body
 	}
-	title = strings.Replace(title, body[found[2]:found[3]], r.Tag, 1)
-	// A browser saves the body with CRLF.
-	if strings.ReplaceAll(body[found[0]:found[1]], "\r\n", "\n") == part.String() {
-		return title, body
-	}
-	return title, body[:found[0]] + part.String() + body[found[1]:]
+	return body[:found[0]] + part + body[found[1]:]
 }
