@@ -72,7 +72,7 @@ func choices() map[string][]string {
 }
 
 var required = regexp.MustCompile(`^(Config\.Project|Channel\.(Name|Tag)|(Binary|Manifest|Image|ImageBinary|Package|Suite|Webhook)\.Name|Image\.Repositories|File\.Src|` +
-	`Acceptance\.(Since|IDs)|Package\.Path|Command\.Run|Website\.GitHub|Edit\.(File|Pattern)|Live\.(URL|Pattern)|Email\.(SMTP|From|To))$`)
+	`Publisher\.(Name|Check|Run)|Acceptance\.(Since|IDs)|Package\.Path|Command\.Run|Website\.GitHub|Edit\.(File|Pattern)|Live\.(URL|Pattern)|Email\.(SMTP|From|To))$`)
 
 type generator struct {
 	t        *testing.T

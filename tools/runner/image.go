@@ -63,3 +63,24 @@ func (m *machine) assumeRole(with map[string]string) error {
 	}
 	return nil
 }
+
+// federate trades the job's OIDC token for Google's credentials.
+func (m *machine) federate(with map[string]string) (map[string]string, error) {
+	account := with["service_account"]
+	switch provider := with["workload_identity_provider"]; {
+	case m.job.Permissions["id-token"] != "write":
+		return nil, errors.New("GitHub Actions did not inject $ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+	case !slices.Contains(m.GoogleProviders, provider):
+		return nil, fmt.Errorf("the provider %q does not trust this job", provider)
+	case with["token_format"] != "" && account == "":
+		return nil, errors.New("an access token needs a service account")
+	}
+	if with["create_credentials_file"] != "false" {
+		m.env["GOOGLE_APPLICATION_CREDENTIALS"] = filepath.Join(m.workspace, "gha-creds.json")
+		must(m.t, os.WriteFile(m.env["GOOGLE_APPLICATION_CREDENTIALS"], []byte("credentials of "+account), 0o600))
+	}
+	if with["token_format"] != "access_token" {
+		return nil, nil
+	}
+	return map[string]string{"access_token": "token-of-" + account}, nil
+}

@@ -69,7 +69,7 @@ func (m *machine) runSteps(steps []Step, outer scope, inherited map[string]strin
 			m.t.Fatalf("the step %q has an expression in its script, or a shell that is not bash", step.Name)
 		case action == "":
 			outputs, err = m.script(step.Run, env)
-		case strings.HasPrefix(action, "actions/"), strings.HasPrefix(action, "aws-actions/"):
+		case strings.HasPrefix(action, "actions/"), strings.HasPrefix(action, "aws-actions/"), strings.HasPrefix(action, "google-github-actions/"):
 			outputs, err = m.standIn(step.Uses, s.expandAll(step.With))
 		default:
 			outputs, err = m.composite(step, s, env)

@@ -28,6 +28,10 @@ type Repository struct {
 	LFS map[string]string
 	// AWSRoles lists the IAM roles that trust the repository's OIDC tokens.
 	AWSRoles []string
+	// GoogleProviders lists the workload identity providers that trust them.
+	GoogleProviders []string
+	// Variables are the repository's.
+	Variables map[string]string
 	// Secrets holds the secrets of each environment. Those under "" are the repository's.
 	Secrets map[string]map[string]string
 	// Actions is the folder of the repository that composite actions come from.
@@ -133,7 +137,7 @@ func (r *run) finish(name string) *Result {
 		matrix = property(s.evaluate(job.Strategy.Matrix), "include").([]any)
 	}
 	for _, entry := range matrix {
-		s.contexts["matrix"], s.contexts["secrets"] = entry, r.secrets(job)
+		s.contexts["matrix"], s.contexts["secrets"], s.contexts["vars"] = entry, r.secrets(job), r.Variables
 		r.newMachine(job, result).runJob(s)
 	}
 	r.t.Logf("job %s: %s\n%s", name, result.Status, result.Log)

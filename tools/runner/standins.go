@@ -46,6 +46,8 @@ func (m *machine) standIn(uses string, with map[string]string) (map[string]strin
 		return nil, m.checkout(with)
 	case "aws-actions/configure-aws-credentials":
 		return nil, m.assumeRole(with)
+	case "google-github-actions/auth":
+		return m.federate(with)
 	case "actions/setup-go": // the machine's Go stands in
 		_, err := os.Stat(filepath.Join(m.workspace, with["go-version-file"]))
 		return nil, err

@@ -38,6 +38,7 @@ func (t *Trigger) UnmarshalYAML(node *yaml.Node) error {
 type Input struct {
 	Description, Type, Default string
 	Options                    []string
+	Required                   bool
 }
 
 // A Job is a job's definition.

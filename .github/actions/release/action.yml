@@ -73,6 +73,9 @@ outputs:
   images:
     description: A JSON object that maps each image's name to repository:tag@digest
     value: ${{ steps.release.outputs.images }}
+  public-keys:
+    description: If there are publishers, the public keys that verify the release, as PEM
+    value: ${{ steps.release.outputs.public-keys }}
   dist:
     description: The folder of what this step built
     value: ${{ steps.release.outputs.dist }}

@@ -16,6 +16,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/prepare"
 	"github.com/slipway/slipway/releaser/internal/publish/project"
 	"github.com/slipway/slipway/releaser/internal/publish/tag"
+	"github.com/slipway/slipway/releaser/internal/publish/target/publisher"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 	"github.com/slipway/slipway/releaser/version"
 )
@@ -34,7 +35,7 @@ It reads the work tree as the next release of each channel would, and builds not
 				return err
 			}
 			a.warnOfMissingSigners(p)
-			if err := errors.Join(a.checkSource(command.Context(), p), p.checkFiles()); err != nil {
+			if err := errors.Join(a.checkSource(command.Context(), p), p.checkFiles(), publisher.CheckFiles(p.cfg, p.checkout.Root, p.cfg.Publishers)); err != nil {
 				return err
 			}
 			result := struct {

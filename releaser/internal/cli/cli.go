@@ -145,7 +145,7 @@ Exit status: 0 done, 1 failed (running again may help), 2 bad usage or configura
 	}
 	group("Setting up", a.demoCommand(), a.initCommand(), a.checkCommand(), a.keygenCommand(), a.schemaCommand())
 	group("Releasing", a.diffCommand(), a.prepareCommand(), a.tagCommand(), a.notesCommand(), a.releaseCommand(), a.snapshotCommand(), a.verifyCommand(), a.abandonCommand(), a.feedCommand())
-	group("Spreading a release over jobs", a.matrixCommand(), a.buildCommand(), a.gateCommand())
+	group("Spreading a release over jobs", a.matrixCommand(), a.buildCommand(), a.gateCommand(), a.publishersCommand())
 	group("Running a released product", a.installCommand(), a.upgradeCommand(), a.rollbackCommand(), a.repairCommand(), a.uninstallCommand(), a.statusCommand(), a.injectCommand(), a.bundleCommand())
 	group("Running it with Flux or Argo CD", a.followCommand())
 	root.AddCommand(a.versionCommand())

@@ -44,9 +44,12 @@ func (a *app) editFeed(command *cobra.Command, args []string, do feedEdit) error
 	}
 	a.resume = command.CommandPath() + " ..."
 	done := a.watch(&req)
-	result, err := do(command.Context(), w, feedadmin.Request{Source: req.Source, Tag: req.Tag, Observe: req.Observe})
+	result, err := do(command.Context(), w, feedadmin.Request{Source: req.Source, Tag: req.Tag, Observe: req.Observe, Output: req.Output})
 	done()
 	if err != nil {
+		return err
+	}
+	if err := a.setPublicKeys(p); err != nil {
 		return err
 	}
 	text := describeFeed(result.Feed, req.Tag) + waiting(result.Findings).String()
@@ -91,6 +94,7 @@ func (a *app) scheduledWorkflow() string {
 
 func (a *app) feedWithdrawCommand() *cobra.Command {
 	var why feed.Withdrawal
+	var skipPublishers bool
 	command := &cobra.Command{
 		Use:   "withdraw TAG --reason TEXT",
 		Short: "Take a release out of use",
@@ -105,6 +109,7 @@ its GitHub release says why. Its files and images stay.`,
 				return fault.Invalid("--reason is missing, or longer than %d bytes\nSay in a sentence what is wrong; users will read it.", maxReason)
 			}
 			return a.editFeed(command, args, func(ctx context.Context, w project.Clients, req feedadmin.Request) (*feedadmin.Result, error) {
+				req.SkipPublishers = skipPublishers
 				return feedadmin.Withdraw(ctx, w, req, why)
 			})
 		},
@@ -113,6 +118,7 @@ its GitHub release says why. Its files and images stay.`,
 	set.StringVar(&why.Reason, "reason", "", "the `TEXT` that tells users what is wrong")
 	set.StringVar(&why.RollbackTo, "rollback-to", "", "the earlier `TAG` that clusters on this release should return to")
 	set.StringVar(&why.Replacement, "replacement", "", "for a required release, the `TAG` that is required in its place (default: the next good one)")
+	skipPublishersFlag(command, &skipPublishers)
 	return command
 }
 

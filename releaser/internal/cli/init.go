@@ -163,6 +163,9 @@ func describePlan(plan *scaffold.Plan, dryRun bool) string {
 	section("A release will hold", contents(plan.Config))
 	section("Guesses, each marked GUESS in "+plan.Files[0].Path, guesses)
 	section("Not carried over", skipped)
+	if len(skipped) > 0 {
+		out.WriteString("A step that publishes somewhere else can stay in the release: list it under the key publishers.\n\n")
+	}
 	section("To check", notes)
 	section("Secrets to add to the GitHub environment "+plan.Environment, secrets)
 	section("Repository settings", settings)

@@ -5,7 +5,6 @@ import (
 	"crypto"
 	"io"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -39,7 +38,7 @@ func (a *app) key(root, reference string) (crypto.Signer, error) {
 		open = sync.OnceValues(func() (crypto.Signer, error) { return a.openServiceKey(reference) })
 		s.opened[reference] = open
 	}
-	if s.flush == nil && !slices.Contains([]string{config.AWSKMS, config.GoogleKMS, config.Vault, config.OpenBao}, scheme) {
+	if s.flush == nil && config.IsPlugin(scheme) {
 		s.flush = a.maskStandardError()
 	}
 	s.mu.Unlock()

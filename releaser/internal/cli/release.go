@@ -32,6 +32,7 @@ import (
 type releaseFlags struct {
 	dryRun, offline     bool
 	reannounce          bool
+	skipPublishers      bool
 	results             []string
 	until, reason, dist string
 	trace, platform     string
@@ -47,7 +48,7 @@ func (a *app) releaseCommand() *cobra.Command {
 		Long: `Build, test, sign and publish a tag.
 
   prepare   check, build, compare, gate, stage, seal    makes nothing public
-  ship      promote, publish, pages, pointers, website, read back, repair, announce
+  ship      promote, publish, pages, pointers, website, read back, repair, announce, publishers
 
 To resume after any failure, run the same command again, on any machine.
 A finished release gets no write.
@@ -78,6 +79,7 @@ the release is marked --breaking, or diff.accept lists it. A dry run of the work
 	set.StringArrayVar(&flags.results, "results", nil, "take what slipway build and slipway gate left in this `FOLDER`, in place of building and testing")
 	set.BoolVar(&flags.reannounce, "reannounce", false, "send the announcements again")
 	set.StringVar(&flags.trace, "trace", "", "write where the time went to this `FILE`, in Chrome's trace format, and show each step's share")
+	skipPublishersFlag(command, &flags.skipPublishers)
 	markFlags(command, &flags.marks)
 	return command
 }
@@ -104,7 +106,7 @@ func (f releaseFlags) apply(req *release.Request) (err error) {
 		return fault.Invalid("--skip-gate and --reason go together\nName the suite, and say why it is skipped; the record keeps both.")
 	}
 	req.UntilSeal, req.Marks, req.SkipGate = f.until != "", f.marks, map[string]string{}
-	req.Results, req.Reannounce = f.results, f.reannounce
+	req.Results, req.Reannounce, req.SkipPublishers = f.results, f.reannounce, f.skipPublishers
 	for _, suite := range f.skipGate {
 		req.SkipGate[suite] = f.reason
 	}
@@ -145,6 +147,9 @@ func (a *app) release(ctx context.Context, tag string, flags releaseFlags) error
 	result, err := release.Run(ctx, w, req)
 	done()
 	if err != nil {
+		return err
+	}
+	if err := a.setPublicKeys(p); err != nil {
 		return err
 	}
 	if result.State == release.Withdrawn {

@@ -18,6 +18,7 @@ import (
 
 func (a *app) verifyCommand() *cobra.Command {
 	var keyFiles []string
+	var publishers bool
 	command := &cobra.Command{
 		Use:   "verify TAG",
 		Short: "Compare every surface of a release with its signed record",
@@ -31,14 +32,15 @@ func (a *app) verifyCommand() *cobra.Command {
 		Example: "  slipway verify v1.4.0 --key cosign.pub",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.verify(command.Context(), tagArgument(args), keyFiles)
+			return a.verify(command.Context(), tagArgument(args), keyFiles, publishers)
 		},
 	}
 	keyFlag(command, &keyFiles)
+	command.Flags().BoolVar(&publishers, "publishers", false, "also run the check of each of the project's own publishers, which is the project's code and needs its secrets")
 	return command
 }
 
-func (a *app) verify(ctx context.Context, tag string, keyFiles []string) error {
+func (a *app) verify(ctx context.Context, tag string, keyFiles []string, publishers bool) error {
 	_, w, req, err := a.connect(ctx, tag)
 	if err != nil {
 		return err
@@ -49,6 +51,7 @@ func (a *app) verify(ctx context.Context, tag string, keyFiles []string) error {
 	if a.env.token(config.WebsiteAppKeyVariable) == "" { // reading needs no App
 		w.WebsiteApp = nil
 	}
+	req.SkipPublishers = !publishers
 	done := a.watch(&req)
 	result, err := release.Verify(ctx, w, req)
 	done()

@@ -125,6 +125,8 @@ func (r *releaser) skipRest(at string, keys rest) {
 			reason = "hooks.before and hooks.after run once for the whole build"
 		case "nfpms", "brews", "homebrew_casks", "scoops", "scoop", "snapcrafts", "krews", "aurs", "nix", "winget", "chocolateys":
 			reason = "Slipway does not publish to package managers"
+		case "publishers", "uploads", "artifactories", "cloudsmiths", "furies", "gemfury", "blobs", "npms":
+			reason = "give its command to an entry under publishers"
 		case "build_flag_templates", "labels", "annotations", "build_args":
 			reason = "Slipway sets the standard OCI labels; see the image's annotations and buildArgs"
 		}

@@ -19,27 +19,28 @@ type Config struct {
 	Project string `yaml:"project"`            // a lower-case name, which is also the default namespace
 	GitHub  string `yaml:"github"`             // owner/name; default: GITHUB_REPOSITORY, else the origin remote
 	// Formerly lists the repository's earlier names, as owner/name. Their tags and records are accepted.
-	Formerly  []string   `yaml:"formerly"`
-	Dist      string     `yaml:"dist" from:"tag"` // the folder that is built into; default: dist
-	Channels  []Channel  `yaml:"channels"`
-	Tags      Tags       `yaml:"tags"`
-	Notes     Notes      `yaml:"notes" from:"tag"`
-	Bump      []Bump     `yaml:"bump" from:"tag"` // the files in which `slipway prepare` sets the version
-	Sign      Sign       `yaml:"sign"`
-	Hooks     Hooks      `yaml:"hooks" from:"tag"`
-	Binaries  []Binary   `yaml:"binaries" from:"tag"`
-	Downloads []Download `yaml:"downloads" from:"tag"`
-	Assets    Assets     `yaml:"assets" from:"tag"`
-	Images    []Image    `yaml:"images" from:"tag"`
-	Snapshot  *Snapshot  `yaml:"snapshot"`
-	Charts    Charts     `yaml:"charts" from:"fields"`
-	Manifests []Manifest `yaml:"manifests" from:"tag"`
-	Pages     Pages      `yaml:"pages"`
-	Feed      Feed       `yaml:"feed" from:"fields"`
-	Gate      Gate       `yaml:"gate" from:"tag"`
-	Diff      Diff       `yaml:"diff"`
-	Website   *Website   `yaml:"website"`
-	Announce  Announce   `yaml:"announce"`
+	Formerly   []string    `yaml:"formerly"`
+	Dist       string      `yaml:"dist" from:"tag"` // the folder that is built into; default: dist
+	Channels   []Channel   `yaml:"channels"`
+	Tags       Tags        `yaml:"tags"`
+	Notes      Notes       `yaml:"notes" from:"tag"`
+	Bump       []Bump      `yaml:"bump" from:"tag"` // the files in which `slipway prepare` sets the version
+	Sign       Sign        `yaml:"sign"`
+	Hooks      Hooks       `yaml:"hooks" from:"tag"`
+	Binaries   []Binary    `yaml:"binaries" from:"tag"`
+	Downloads  []Download  `yaml:"downloads" from:"tag"`
+	Assets     Assets      `yaml:"assets" from:"tag"`
+	Images     []Image     `yaml:"images" from:"tag"`
+	Snapshot   *Snapshot   `yaml:"snapshot"`
+	Charts     Charts      `yaml:"charts" from:"fields"`
+	Manifests  []Manifest  `yaml:"manifests" from:"tag"`
+	Pages      Pages       `yaml:"pages"`
+	Feed       Feed        `yaml:"feed" from:"fields"`
+	Gate       Gate        `yaml:"gate" from:"tag"`
+	Diff       Diff        `yaml:"diff"`
+	Website    *Website    `yaml:"website"`
+	Announce   Announce    `yaml:"announce"`
+	Publishers []Publisher `yaml:"publishers"`
 	// PlainHTTP lists the hosts besides loopback that may be reached without TLS.
 	PlainHTTP []string `yaml:"plainHTTP" from:"tag"`
 	// PrivateRegistries lists the hosts and repositories that users pull from with credentials.

@@ -47,6 +47,9 @@ func (c *Config) fillDefaults(repository string) {
 		c.Website.fillDefaults(c.Channels[0].Name)
 	}
 	c.Announce.fillDefaults()
+	for i := range c.Publishers {
+		c.Publishers[i].fillDefaults()
+	}
 }
 
 func (c *Config) fillPagesDefaults() {

@@ -22,6 +22,11 @@ func KeyService(reference string) string {
 	return ""
 }
 
+// IsPlugin reports whether a key service's scheme names a program sigstore-kms-NAME.
+func IsPlugin(scheme string) bool {
+	return !slices.Contains([]string{AWSKMS, GoogleKMS, Vault, OpenBao}, scheme)
+}
+
 // KeyServices returns the schemes of the services that hold the keys of releases and of the feed.
 func (c *Config) KeyServices() (schemes []string) {
 	for _, reference := range c.KeyReferences() {

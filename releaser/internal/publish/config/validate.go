@@ -34,6 +34,7 @@ func (c *Config) validate() error {
 	check.diff()
 	check.website()
 	check.announce()
+	check.publishers()
 	check.templates()
 	check.snapshot()
 	if len(check.problems) == 0 {

@@ -273,7 +273,8 @@ func (c *checker) templates() {
 		if strings.HasPrefix(path, "charts.packages") || strings.HasPrefix(path, "gate.") || strings.HasPrefix(path, "hooks.after") {
 			seen = built
 		}
-		if templatedValues.MatchString(path) || strings.HasPrefix(path, "manifests") && strings.Contains(path, ".allowImages") {
+		if templatedValues.MatchString(path) || strings.HasPrefix(path, "publishers") ||
+			strings.HasPrefix(path, "manifests") && strings.Contains(path, ".allowImages") {
 			seen = built
 		}
 		if strings.HasPrefix(path, "notes.") {

@@ -29,6 +29,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/publish/target/publisher"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
 )
 
@@ -107,6 +108,7 @@ func inSandbox(ctx context.Context, real project.Clients, req release.Request, o
 	if o.Offline {
 		r.real.Buckets = nil
 	}
+	r.request.SkipPublishers = true                    // their commands would write outside the sandbox
 	settings := sandbox.Settings{RequiredChecks: true} // the pull request stays open, so its patch can be read
 	if r.box, err = sandbox.Start(sandbox.Options{Dir: dir, Env: real.Env, Now: real.Now, Settings: settings}); err != nil {
 		return err
@@ -154,6 +156,11 @@ func (r *dryRun) release(ctx context.Context) (*Report, error) {
 		r.gapf("the website's live pages")
 	}
 	r.reportBuckets()
+	for _, finding := range result.Findings {
+		if finding.Surface == publisher.Surface {
+			r.gapf("the publisher %s, which a real run would start", finding.Subject)
+		}
+	}
 	r.gapf("credentials, the real signing key, and what GitHub and the registries already hold")
 	return &Report{Result: result, DryRun: true, NotRehearsed: r.gaps, Config: r.Config}, r.leaveResults(ctx, result.Record)
 }

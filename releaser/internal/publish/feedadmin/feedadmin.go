@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/slipway/slipway/releaser/feed"
@@ -26,6 +27,10 @@ type Request struct {
 	// Tag is empty where the change concerns the whole feed.
 	Tag     string
 	Observe reconcile.Observer
+
+	// SkipPublishers keeps a withdrawal from starting the commands of publishers. Output gets what those print.
+	SkipPublishers bool
+	Output         io.Writer
 
 	// The rest is for a renewal.
 

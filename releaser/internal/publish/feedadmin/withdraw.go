@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/pages"
+	"github.com/slipway/slipway/releaser/internal/publish/prepare"
 	"github.com/slipway/slipway/releaser/internal/publish/project"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/publish/target/publisher"
 	"github.com/slipway/slipway/releaser/internal/retry"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 	"github.com/slipway/slipway/releaser/version"
@@ -22,7 +25,29 @@ import (
 // first, since clusters read those; then the GitHub release says why, and the
 // pointers and the website fall back. Its files, images and version tags stay.
 // The chart releases that name its images are withdrawn with it.
+// The project's own publishers come last, so that their failure holds nothing else back.
 func Withdraw(ctx context.Context, clients project.Clients, req Request, why feed.Withdrawal) (*Result, error) {
+	result, published, err := withdraw(ctx, clients, req, why)
+	if err != nil {
+		return nil, err
+	}
+	var problems []error
+	for _, tag := range published {
+		followed, err := release.RunPublishers(ctx, clients, release.Request{
+			Request:        prepare.Request{Source: req.Source, Tag: tag, Observe: req.Observe, Output: req.Output},
+			SkipPublishers: req.SkipPublishers,
+		})
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s is withdrawn, but not by all of its publishers: %w", tag, err))
+			continue
+		}
+		result.Changed, result.Findings = result.Changed || followed.Changed, append(result.Findings, followed.Findings...)
+	}
+	return result, errors.Join(problems...)
+}
+
+// withdraw also returns the withdrawn tags that publishers may have taken somewhere.
+func withdraw(ctx context.Context, clients project.Clients, req Request, why feed.Withdrawal) (_ *Result, published []string, _ error) {
 	var tagged version.Tag
 	var seal *record.Seal
 	first := func(ctx context.Context, step *reconcile.Step, p *project.Project) error {
@@ -52,22 +77,33 @@ func Withdraw(ctx context.Context, clients project.Clients, req Request, why fee
 		})
 	}
 	then := func(ctx context.Context, steps *reconcile.Runner, p *project.Project) ([]reconcile.Finding, error) {
-		return release.FollowWithdrawal(ctx, steps, p, tagged, seal)
+		findings, err := release.FollowWithdrawal(ctx, steps, p, tagged, seal)
+		switch publishers := p.Trusted.PublishersOf(tagged); {
+		case seal != nil && len(publishers) > 0:
+			published = append(published, tagged.Name)
+		case seal == nil:
+			for _, listed := range publishers {
+				finding := reconcile.Presence(publisher.Surface, listed.Name, true)
+				findings = append(findings, finding.With(reconcile.Waiting, "needs a record that verifies, so take "+tagged.Name+" out there by hand"))
+			}
+		}
+		return findings, err
 	}
 	result, err := command{first, then}.run(ctx, clients, req)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// The feed has them as withdrawn already. Their index entries and GitHub releases follow.
 	for _, chart := range chartReleasesOf(result.Feed.Channels[tagged.Channel], tagged.Name) {
 		req.Tag = chart.Tag
-		more, err := Withdraw(ctx, clients, req, feed.Withdrawal{Reason: chart.Withdrawn.Reason})
+		more, alsoPublished, err := withdraw(ctx, clients, req, feed.Withdrawal{Reason: chart.Withdrawn.Reason})
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
+		published = append(published, alsoPublished...)
 		result.Changed, result.Feed, result.Findings = result.Changed || more.Changed, more.Feed, append(result.Findings, more.Findings...)
 	}
-	return result, nil
+	return result, published, nil
 }
 
 // chartReleasesOf returns the chart releases that name the images of a release.

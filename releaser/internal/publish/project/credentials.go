@@ -21,7 +21,7 @@ func (p *Project) withoutCredentials() []string {
 	var secrets secret.Set
 	env := slices.DeleteFunc(slices.Clone(p.Env), func(pair string) bool {
 		name, value, _ := strings.Cut(pair, "=")
-		isSecret := usesServices && config.ServiceSecret(name, services...)
+		isSecret := p.Trusted.IsPublisherSecret(name) || usesServices && config.ServiceSecret(name, services...)
 		if isSecret {
 			secrets.Add(value)
 			if p.Secret != nil {

@@ -136,6 +136,12 @@ func (p *Project) readDefaultBranch(ctx context.Context, tag string) (err error)
 
 func (p *Project) defaultBranch() git.ID { return p.Refs.Branch(p.Refs.DefaultBranch) }
 
+// ExportDefaultBranch writes the default branch, as it was when the project was opened, into an empty folder.
+func (p *Project) ExportDefaultBranch(ctx context.Context, dir string) error {
+	_, err := p.Scratch.Export(ctx, git.Revision{Commit: p.defaultBranch()}, dir)
+	return err
+}
+
 // readConfig loads the configuration of a commit. Where names the commit in messages.
 func (p *Project) readConfig(ctx context.Context, commit git.ID, where string) (*config.Config, error) {
 	if p.Config != nil {

@@ -2,7 +2,7 @@
 // of the steps and the list of targets:
 //
 //	prepare   check -> build -> compare -> gate -> stage -> seal
-//	ship      restore -> each target -> read back -> repair -> announce
+//	ship      restore -> each target -> read back -> repair -> announce -> publishers
 //
 // Shipping works from the sealed record, on any machine, and may be repeated:
 // every write is planned from a read, so a finished release gets none.
@@ -30,6 +30,8 @@ type Request struct {
 	UntilSeal bool
 	// Reannounce repeats announcements that were made before.
 	Reannounce bool
+	// SkipPublishers starts none of the commands of the project's own publishers.
+	SkipPublishers bool
 }
 
 // A State is how far a release has come.

@@ -33,9 +33,9 @@ func targets(p *project.Project, req Request) target.List {
 		&githubrelease.Notice{API: api, Repository: p.Repository, SourceURL: p.SourceURL(), Feed: p.Site.Feed},
 	}
 	if p.Scheme.IsChart(req.Tag) { // the website and the announcements speak of the application
-		return append(list, pointersTarget(p), RepairTarget(p))
+		return append(list, pointersTarget(p), RepairTarget(p), publishersTarget(p, req))
 	}
-	return append(list, pointersTarget(p), site, &website.Live{Website: site, Web: p.Live}, RepairTarget(p), announcementTarget(p, req))
+	return append(list, pointersTarget(p), site, &website.Live{Website: site, Web: p.Live}, RepairTarget(p), announcementTarget(p, req), publishersTarget(p, req))
 }
 
 func pointersTarget(p *project.Project) *pointers.Target {

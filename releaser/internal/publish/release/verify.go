@@ -12,6 +12,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/target"
+	"github.com/slipway/slipway/releaser/internal/publish/target/publisher"
 )
 
 // Verify compares every target with a release's record, and writes
@@ -53,7 +54,8 @@ func verify(ctx context.Context, step *reconcile.Step, list target.List, sealed 
 	step.Did("%s compared with the record", reconcile.Count(len(findings), "thing"))
 	var finished []reconcile.Planner
 	for _, t := range list {
-		if sealed.state != Withdrawn {
+		// A publisher's check also says whether a withdrawn release is gone.
+		if _, isPublishers := t.(*publisher.Target); sealed.state != Withdrawn || isPublishers {
 			finished = append(finished, t.Plan(sealed.in).Finished...)
 		}
 	}

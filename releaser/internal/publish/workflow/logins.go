@@ -36,7 +36,7 @@ func secretOf(host, part string) string {
 func (v view) Logins() []login {
 	var logins []login
 	for _, host := range registryHosts(v.Config) {
-		if _, isECR := ecrLoginOf(host); !isECR && (host != ghcr || !v.UsesGHCR()) {
+		if _, isECR := ecrLoginOf(host); !isECR && !googleRegistry.MatchString(host) && (host != ghcr || !v.UsesGHCR()) {
 			logins = append(logins, login{host, secretOf(host, "USERNAME"), secretOf(host, "PASSWORD")})
 		}
 	}
@@ -47,7 +47,7 @@ func (v view) Logins() []login {
 func (v view) ECRLogins() []ecrLogin {
 	var logins []ecrLogin
 	for _, host := range registryHosts(v.Config) {
-		if login, isECR := ecrLoginOf(host); isECR {
+		if login, isECR := ecrLoginOf(host); isECR && !v.noRegistries {
 			logins = append(logins, login)
 		}
 	}

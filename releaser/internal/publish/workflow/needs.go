@@ -43,15 +43,15 @@ func (v view) loginSecrets() (secrets []Secret) {
 	for _, login := range v.ECRLogins() {
 		secrets = append(secrets, Secret{Name: login.Role, Description: "the ARN of the IAM role that pushes to " + login.Host})
 	}
-	return secrets
+	return append(secrets, v.cloudLoginSecrets()...)
 }
 
-// KeySecrets lists what opens the signing keys.
+// KeySecrets lists what opens the signing keys and the buckets.
 func (v view) KeySecrets() []Secret {
-	if !v.Config.UsesKey() {
-		return nil
+	if !slices.ContainsFunc(v.Config.KeyReferences(), func(reference string) bool { return config.KeyService(reference) == "" }) {
+		return v.serviceSecrets()
 	}
-	var secrets []Secret
+	secrets := v.serviceSecrets()
 	for _, reference := range v.Config.KeyReferences() {
 		name, inVariable := strings.CutPrefix(reference, "env://")
 		if secret := (Secret{Name: name, Description: "the content of a cosign.key, which `slipway keygen` makes"}); inVariable && !slices.Contains(secrets, secret) {
@@ -136,6 +136,7 @@ func Settings(cfg *config.Config, o Options) []string {
 		settings = append(settings, fmt.Sprintf("Let the role in %s trust GitHub's OIDC provider for this repository's environment %q, and create the repositories on %s.",
 			login.Role, Environment, login.Host))
 	}
+	settings = slices.Concat(settings, v.cloudSettings(Environment), v.publisherSettings())
 	if v.Submodules {
 		settings = append(settings, "If a submodule is private, set the repository secret "+submodulesToken+" to a token that may only read it and this repository.")
 	}

@@ -1,7 +1,9 @@
 package workflow
 
 import (
+	"bytes"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +17,18 @@ type jobsFile struct {
 		RunsOn      any `yaml:"runs-on"`
 		Permissions any // a map, or a word such as write-all
 	}
+}
+
+var credential = regexp.MustCompile(`secrets\.(VAULT_\w+|AWS_\w+|GCP_\w+)`)
+
+// missingCredentials names the secrets of clouds and key services that only the rendered workflow reads.
+func missingCredentials(existing, rendered []byte) (lacks []string) {
+	for _, match := range credential.FindAllSubmatch(rendered, -1) {
+		if lack := "the secret " + string(match[1]); !bytes.Contains(existing, match[1]) && !slices.Contains(lacks, lack) {
+			lacks = append(lacks, lack)
+		}
+	}
+	return lacks
 }
 
 // tagFilters returns the patterns of the tags whose push starts the workflow.
@@ -37,7 +51,7 @@ func Outdated(existing, rendered []byte) []string {
 	if yaml.Unmarshal(existing, &have) != nil || yaml.Unmarshal(rendered, &want) != nil {
 		return nil
 	}
-	var lacks []string
+	lacks := missingCredentials(existing, rendered)
 	if filters := have.tagFilters(); len(filters) > 0 {
 		for _, filter := range want.tagFilters() {
 			// A wider pattern of the project's own, such as v*, does as well.
@@ -52,7 +66,10 @@ func Outdated(existing, rendered []byte) []string {
 	}
 	floats := false
 	for _, id := range slices.Sorted(maps.Keys(want.Jobs)) {
-		job := have.Jobs[id]
+		job, found := have.Jobs[id]
+		if !found && strings.HasPrefix(id, publisherJobPrefix) { // without it, no run would start that publisher
+			lacks = append(lacks, "the job "+id)
+		}
 		floats = floats || job.RunsOn == "ubuntu-latest"
 		granted, listed := job.Permissions.(map[string]any)
 		needed, _ := want.Jobs[id].Permissions.(map[string]any)

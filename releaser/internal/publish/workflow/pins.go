@@ -23,11 +23,13 @@ func (v view) Runner() string {
 	return Runner
 }
 
-// Uses returns an action of GitHub or AWS, pinned to the commit of a tag in its repository.
+// Uses returns an action of GitHub, AWS or Google, pinned to the commit of a tag in its repository.
 func (v view) Uses(name string) (string, error) {
 	switch name {
 	case "configure-aws-credentials":
 		return "aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3", nil
+	case "google-auth":
+		return "google-github-actions/auth@7c6bc770dae815cd3e89ee6cdf493a5fab2cc093 # v3.0.0", nil
 	case "checkout":
 		return "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1", nil
 	case "setup-go":

@@ -19,7 +19,7 @@ func snapshotView(cfg *config.Config, o Options) view {
 }
 
 // Releases reports whether the workflow that is being written releases tags.
-func (v view) Releases() bool { return v.Real && !v.Snapshot }
+func (v view) Releases() bool { return v.Real && !v.Snapshot && !v.Withdrawal }
 
 // BranchFilters returns the patterns of the branches that snapshots are made of.
 func (v view) BranchFilters() []string {
@@ -55,5 +55,5 @@ func snapshotSettings(cfg *config.Config, o Options) []string {
 	if cfg.Snapshot.Key != "" {
 		setting += " The key must not be that of releases."
 	}
-	return []string{setting}
+	return append([]string{setting}, snapshotView(cfg, o).cloudSettings(SnapshotEnvironment)...)
 }

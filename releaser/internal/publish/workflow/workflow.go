@@ -4,8 +4,9 @@
 // The workflows keep two kinds of job apart. One kind runs the project's code:
 // it may read, and use caches. The other holds secrets: it runs only Slipway,
 // restores no cache, and is handed the program with a checksum by a job that ran
-// none of the project's code. No script contains an expression; values reach
-// scripts as variables.
+// none of the project's code. A publisher's job is a third kind: it runs the default
+// branch's commands with their own secrets. No script contains an expression; values
+// reach scripts as variables.
 package workflow
 
 import (
@@ -77,10 +78,14 @@ type view struct {
 	Real bool
 	// Snapshot is true in the workflow that pushes snapshots.
 	Snapshot bool
+	// Withdrawal is true in the workflow that withdraws a release.
+	Withdrawal bool
 	// Cache names the Go caches of the job that is being written.
 	Cache string
 	// Artifact is the name or the pattern in the step that is being written.
 	Artifact string
+
+	noRegistries bool
 }
 
 // Caching returns the view for a job that uses the named caches.
@@ -106,16 +111,20 @@ func Files(cfg *config.Config, o Options) (map[string][]byte, error) {
 		"quote": quote, "literal": literal,
 		"environment": func() string { return Environment }, "qemuPackage": func() string { return qemuPackage },
 		"submodulesToken": func() string { return submodulesToken }, "snapshotEnvironment": func() string { return SnapshotEnvironment },
+		"publishersEnvironment": func() string { return PublishersEnvironment },
 	}).ParseFS(templates, "templates/*")
 	if err != nil {
 		return nil, err
 	}
 	files := map[string][]byte{}
-	for _, name := range []string{ReleaseFile, DryRunFile, FeedFile, SnapshotFile, PrepareFile, LintFile} {
+	for _, name := range []string{ReleaseFile, DryRunFile, FeedFile, WithdrawFile, SnapshotFile, PrepareFile, LintFile} {
 		if name == FeedFile && cfg.Pages.None || name == SnapshotFile && cfg.Snapshot == nil || name == PrepareFile && !cfg.WantsReleasePullRequest() {
 			continue
 		}
-		v := view{Options: o, Config: cfg, Real: name != DryRunFile}
+		if name == WithdrawFile && !wantsWithdrawal(cfg) {
+			continue
+		}
+		v := view{Options: o, Config: cfg, Real: name != DryRunFile, Withdrawal: name == WithdrawFile}
 		if name == SnapshotFile {
 			v = snapshotView(cfg, o)
 		}

@@ -68,6 +68,9 @@ func projects(t *testing.T) map[string]project {
 		"enterprise":    {small, Options{Action: action(someCommit, "v1.0.0"), GoVersionFile: "go.mod", Sharded: true, Enterprise: true}},
 		"snapshots":     {small + "snapshot: {branches: [main, 'c++/*'], images: [{name: gull, repositories: [quay.io/acme/gull-dev]}]}\n", Options{Action: action(someCommit, "v1.0.0"), GoVersionFile: "go.mod"}},
 		"snapshots-ecr": {onECR + "snapshot: {identity: 'https://github.com/acme/gull/.github/workflows/slipway-snapshot.yml@*'}\n", Options{Action: action(someCommit, "v1.0.0"), Enterprise: true}},
+		"aws":           {onAWS, Options{Action: action(someCommit, "v1.0.0")}},
+		"google":        {onGoogle, Options{Action: action(someCommit, "v1.0.0")}},
+		"vault":         {inVault, Options{Action: action(someCommit, "v1.0.0"), Submodules: true}},
 		"own":           {read(t, root, config.FileName), Options{Action: "./.github/actions/release", GoVersionFile: "go.mod"}},
 	}
 }
@@ -140,7 +143,11 @@ func TestNoJobMixesPowerWithTheProjectsCode(t *testing.T) {
 				if file == SnapshotFile {
 					environment = SnapshotEnvironment
 				}
-				if want := id == "tag" || id == "publish" || id == "renew"; powerful != (want || tokenOnly) || (job.Environment.Name == environment) != want ||
+				isPublisher := strings.HasPrefix(id, publisherJobPrefix)
+				if isPublisher {
+					environment = PublishersEnvironment
+				}
+				if want := isPublisher || slices.Contains([]string{"tag", "publish", "renew", "withdraw"}, id); powerful != (want || tokenOnly) || (job.Environment.Name == environment) != want ||
 					tokenOnly && secretReference.MatchString(text) {
 					t.Errorf("%s, %s: job %s has secrets or may write: %t; its environment is %q", name, file, id, powerful, job.Environment.Name)
 				}
@@ -160,7 +167,7 @@ func TestSecretsAreThoseThatTheWorkflowsName(t *testing.T) {
 		for _, match := range secretReference.FindAllSubmatch(bytes.Join(slices.Collect(maps.Values(p.render(t))), nil), -1) {
 			named = append(named, string(match[1]))
 		}
-		for _, secret := range slices.Concat(Secrets(p.load(t), p.options), SnapshotSecrets(p.load(t), p.options)) {
+		for _, secret := range slices.Concat(Secrets(p.load(t), p.options), SnapshotSecrets(p.load(t), p.options), PublisherSecrets(p.load(t))) {
 			listed = append(listed, secret.Name)
 		}
 		if p.options.Submodules {
@@ -267,7 +274,7 @@ func TestEveryRunnerAndActionIsPinned(t *testing.T) {
 		}
 		commits[repository] = pin
 	}
-	if len(commits) != 11 {
+	if len(commits) != 12 {
 		t.Errorf("the actions are %v", commits)
 	}
 }

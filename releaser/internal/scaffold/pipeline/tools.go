@@ -23,7 +23,7 @@ func (sh *shell) tool(name string, words []string) bool {
 		if i := slices.IndexFunc(words, func(word string) bool { return strings.Contains(word, "://") }); i >= 0 {
 			command += " " + strings.TrimSuffix(strings.TrimSuffix(words[i], ":"+sh.Tag), ":"+Version)
 		}
-		sh.other(command, "publishes what Slipway does not")
+		sh.other(command, "publishes what Slipway does not; run it under publishers")
 		return true
 	}
 	switch name {
