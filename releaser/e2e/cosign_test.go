@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -171,15 +170,10 @@ func (p *project) acceptSignedFiles(rec *record.Record, s signing, byBundle []st
 		return
 	}
 	// With a bare signature cosign asks Rekor v1 for the entry, and takes the log's key only from a file of its own.
-	type root struct {
-		Tlogs []struct{ PublicKey struct{ RawBytes []byte } }
-	}
-	logKey := decode[root](p.t, string(p.box.Sigstore.TrustedRoot())).Tlogs[0].PublicKey.RawBytes
-	must(p.t, os.WriteFile(filepath.Join(dir, "rekor.pub"), pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: logKey}), 0o644))
 	for _, file := range []string{checksums, sealed} {
 		args := []string{"verify-blob", file, "--signature", file + ".sig", "--key", p.publicKey, "--rekor-url", p.box.Sigstore.URL}
 		cmd := p.command("cosign", append(args, s.tagFlags...)...)
-		cmd.Env = append(slices.Clone(cmd.Env), "SIGSTORE_REKOR_PUBLIC_KEY="+filepath.Join(dir, "rekor.pub"))
+		cmd.Env = slices.Concat(cmd.Env, p.trustedRootAsVariables())
 		testbed.Output(p.t, cmd)
 	}
 }

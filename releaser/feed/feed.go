@@ -123,6 +123,10 @@ type Package struct {
 	Kubernetes  string   `json:"kubernetes,omitempty"`
 	// Unlisted says that the chart is for the feed's readers alone, and in no Helm index or registry.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// Provenance is the digest of the archive's Helm provenance file, if it has one.
+	Provenance string `json:"provenance,omitempty"`
+	// SignatureRepository holds the signatures and attestations of its OCI manifests, if they are not beside them.
+	SignatureRepository string `json:"signatureRepository,omitempty"`
 }
 
 // An Image is one container image of a release.
@@ -130,6 +134,8 @@ type Image struct {
 	Name      string   `json:"name"`
 	Digest    string   `json:"digest"`
 	Locations []string `json:"locations"` // repositories
+	// SignatureRepository holds its signatures and attestations, if they are not beside it.
+	SignatureRepository string `json:"signatureRepository,omitempty"`
 }
 
 // New returns a feed with no releases.

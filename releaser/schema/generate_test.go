@@ -59,6 +59,7 @@ type node struct {
 // choices and required hold what the validation knows and the types do not tell, by Type.Field.
 func choices() map[string][]string {
 	return map[string][]string{
+		"Assets.Sign":       config.AssetKinds(),
 		"Notes.From":        {config.NotesFromCommits, config.NotesFromGitHub},
 		"Download.Format":   {config.FormatArchive, config.FormatTarGz, config.FormatZip, config.FormatFile},
 		"Image.Engine":      config.Engines(),
@@ -131,7 +132,9 @@ func (g generator) object(t reflect.Type) *node {
 			owner = t.FieldByIndex(field.Index[:len(field.Index)-1]).Type
 		}
 		id, key, property := owner.Name()+"."+field.Name, field.Tag.Get("yaml"), g.of(field.Type)
-		if list := choices()[id]; list != nil {
+		if list := choices()[id]; list != nil && property.Items != nil {
+			property.Items = &node{Enum: list}
+		} else if list != nil {
 			property = &node{Enum: list}
 		}
 		if required.MatchString(id) {

@@ -112,7 +112,7 @@ func (p *planner) addChart(ctx context.Context, pkg feed.Package, archive []byte
 		if err == nil {
 			p.addBytes(archive)
 			p.add(ref.Repository, t)
-			return t.Descriptor, p.attachFirst(ctx, t, signatureRepositories(ref.Repository))
+			return t.Descriptor, p.attachFirst(ctx, t, signatureRepositories(pkg.SignatureRepository, ref.Repository))
 		}
 		if unread == nil || isAbsent(unread) {
 			unread = err
@@ -134,7 +134,13 @@ func (p *planner) addChart(ctx context.Context, pkg feed.Package, archive []byte
 	return describe(mediaType, manifest), errors.Join(manifestErr, configErr, typeErr)
 }
 
-func signatureRepositories(repositories ...string) []string { return repositories }
+// signatureRepositories returns where a manifest's signatures may be. Separate is the repository that the feed names for them, if any.
+func signatureRepositories(separate string, own ...string) []string {
+	if separate == "" {
+		return own
+	}
+	return append([]string{separate}, own...)
+}
 
 // isAbsent includes a denial, which is how Docker Hub and others answer for a repository that does not exist.
 func isAbsent(err error) bool {
@@ -220,7 +226,11 @@ func (p *planner) addImage(ctx context.Context, r feed.Release, ref imageref.Ref
 		return image{}, err
 	}
 	p.add(repositories[at], t)
-	return image{Reference: ref.Text, Manifest: &t.Descriptor}, p.attachFirst(ctx, t, signatureRepositories(repositories[at:]...))
+	separate := ""
+	if i := slices.IndexFunc(r.Images, func(m feed.Image) bool { return m.Digest == t.Digest.String() }); i >= 0 {
+		separate = r.Images[i].SignatureRepository
+	}
+	return image{Reference: ref.Text, Manifest: &t.Descriptor}, p.attachFirst(ctx, t, signatureRepositories(separate, repositories[at:]...))
 }
 
 func (p *planner) skips(ref imageref.Ref) bool {

@@ -57,6 +57,9 @@ var (
 
 // A project publishes to one registry, and its bundles go to another.
 type project struct {
+	// signatures, if set, is the repository that it signs in.
+	signatures string
+
 	t            testing.TB
 	dir          string
 	key          *ecdsa.PrivateKey
@@ -119,7 +122,9 @@ func (p *project) pushImage(name, tag string, more ...v1.Layer) feed.Image {
 
 func (p *project) sign(registry *oci.Client, key crypto.Signer, repository string, manifest v1.Descriptor) {
 	signer := sign.Signer{Key: key}
-	attached := must(sign.Inspect(p.t.Context(), registry, repository, manifest.Digest.String(), signer.Accepts(), wantSigned))
+	want := wantSigned
+	want.Repository = p.signatures
+	attached := must(sign.Inspect(p.t.Context(), registry, repository, manifest.Digest.String(), signer.Accepts(), want))
 	check(attached.Add(p.t.Context(), signer, manifest, map[string]json.RawMessage{sign.PredicateSBOM: json.RawMessage(`{"spdxVersion":"SPDX-2.3"}`)}))
 }
 

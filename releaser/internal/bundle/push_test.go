@@ -110,6 +110,17 @@ func TestAnInterruptedPushShowsNoFeedAndResumes(t *testing.T) {
 	p.wantRelease(r)
 }
 
+func TestSignaturesComeFromTheRepositoryThatTheFeedNames(t *testing.T) {
+	p := onSandboxes(t, sandbox.Settings{}, sandbox.Settings{})
+	p.signatures = p.host + "/acme/signatures"
+	r := p.release("v1.0.0", func(r *feed.Release) {
+		r.Images[0].SignatureRepository, r.Packages[0].SignatureRepository = p.signatures, p.signatures
+	})
+	must(p.create("a.tar", CreateOptions{}))
+	must(p.push("a.tar"))
+	p.wantRelease(r)
+}
+
 func TestSignaturesOfTheClosedNetworkStay(t *testing.T) {
 	p := onSandboxes(t, sandbox.Settings{}, sandbox.Settings{})
 	r := p.release("v1.0.0", nil)

@@ -56,6 +56,7 @@ func (a *app) clients(p *workTree) (project.Clients, error) {
 		WebsiteApp: a.websiteApp(p, server, transport),
 		Key:        func(reference string) (crypto.Signer, error) { return a.key(p.checkout.Root, reference) },
 		Secret:     a.env.secret,
+		ChartKey:   a.env.chartKeys(p.checkout.Root),
 		Env:        a.env.children(), Now: time.Now, Retry: retry.Default(),
 		Version: a.version, Builder: "https://slipway.dev/builders/local",
 	}

@@ -57,7 +57,7 @@ func (c *Client) Referrers(ctx context.Context, repository, digest string) ([]v1
 	return index.Manifests, nil
 }
 
-// AddReferrers attaches referrers to a manifest that the repository has.
+// AddReferrers attaches referrers to a manifest, which may be in another repository.
 //
 // Without the referrers API it writes the fallback tag once and last, with all of
 // them. So an interrupted call has listed none, and an immutable tag is whole.

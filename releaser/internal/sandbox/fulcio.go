@@ -59,19 +59,15 @@ func (g *Sigstore) issueCertificate(r *http.Request) reply {
 // certify issues twice: the log's timestamp signs the certificate as it is without that timestamp.
 func (g *Sigstore) certify(w Workflow, key crypto.PublicKey) (*x509.Certificate, error) {
 	identity, identityErr := url.Parse(w.Identity)
-	issuer, issuerErr := asn1.MarshalWithParams(w.Issuer, "utf8")
-	repository, repositoryErr := asn1.MarshalWithParams(w.Repository, "utf8")
-	if err := errors.Join(identityErr, issuerErr, repositoryErr); err != nil {
+	claims, claimsErr := w.extensions()
+	if err := errors.Join(identityErr, claimsErr); err != nil {
 		return nil, err
-	}
-	fulcio := func(last int, value []byte) pkix.Extension {
-		return pkix.Extension{Id: asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 57264, 1, last}, Value: value}
 	}
 	now := g.sandbox.now()
 	template := &x509.Certificate{
 		SerialNumber: new(big.Int).SetBytes([]byte(rand.Text()[:16])), NotBefore: now, NotAfter: now.Add(CertificateLife), URIs: []*url.URL{identity},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning},
-		ExtraExtensions: []pkix.Extension{fulcio(1, []byte(w.Issuer)), fulcio(8, issuer), fulcio(12, repository)},
+		ExtraExtensions: claims,
 	}
 	unlogged, err := g.intermediate.issue(template, key)
 	if err != nil {

@@ -46,6 +46,8 @@ type repo struct {
 	pages      *pagesSite
 	workflows  map[string]*workflow // by file
 	protected  bool                 // its branches have protection rules
+
+	attestations []attestation
 }
 
 // Access is what a token may do in a repository.

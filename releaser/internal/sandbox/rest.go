@@ -46,6 +46,8 @@ func (g *GitHub) routes() http.Handler {
 		{pattern: "GET /pages", serve: g.getPages},
 		{pattern: "GET /pages/builds/latest", serve: g.getLatestPagesBuild},
 		{pattern: "GET /actions/workflows/{file}", serve: g.getWorkflow},
+		{pattern: "GET /attestations/{digest}", serve: g.listAttestations},
+		{"POST /attestations", g.createAttestation, attestAction, "attestations"},
 		{pattern: "POST /releases/generate-notes", serve: g.generateNotes, permission: "contents"},
 		{"POST /pages/builds", g.requestPagesBuild, named("request Pages build"), "pages"},
 		{"PUT /actions/workflows/{file}/enable", g.enableWorkflow, named("enable workflow"), "actions"},
@@ -73,6 +75,7 @@ func (g *GitHub) routes() http.Handler {
 
 	site := http.NewServeMux()
 	site.Handle("GET /{owner}/{repo}/releases/download/{rest...}", g.sandbox.front(g.downloadRoute))
+	site.Handle("GET /{owner}/{repo}/attestations/{id}/bundle", g.sandbox.front(g.bundleRoute))
 	site.Handle("/{owner}/{repo}/{rest...}", g.sandbox.front(g.buildingGitRoute))
 	mux.Handle("/", site)
 	return mux
@@ -125,7 +128,9 @@ func (g *GitHub) restRoute(e endpoint) func(*http.Request) call {
 		c := call{service: ServiceGitHub, subject: r.name, action: r.Method + " " + cmp.Or(r.below(), "/")}
 		if e.action != nil {
 			g.mu.Lock()
-			c.write, c.action = true, e.action(r)
+			if action := e.action(r); action != "" {
+				c.write, c.action = true, action
+			}
 			g.mu.Unlock()
 		}
 		c.serve = func(w http.ResponseWriter) { g.answer(r, e).send(w) }

@@ -54,6 +54,8 @@ type Settings struct {
 	PagesLag int
 	// NoAssetDigests makes the digest of every asset null.
 	NoAssetDigests bool
+	// NoAttestations takes the attestations API away, as on Enterprise Server.
+	NoAttestations bool
 	// ImmutableReleases freezes the assets and the tag of what is published from now on.
 	ImmutableReleases bool
 	// KeepDraftTags lets a draft that is edited without its tag keep it, as GitHub mostly does.

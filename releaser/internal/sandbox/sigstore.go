@@ -43,6 +43,8 @@ type Workflow struct {
 	Identity, Issuer string
 	// Repository is the URL of the one that the job runs for.
 	Repository string
+	// Commit is the one that it runs on. The default is all zeros.
+	Commit string
 }
 
 // An authority is a certificate with its key.
@@ -83,13 +85,15 @@ func newSigstore(s *Sandbox) (_ *Sigstore, err error) {
 	if _, g.rekorV2Key, err = ed25519.GenerateKey(rand.Reader); err != nil {
 		return nil, err
 	}
-	if g.rootCA, err = newAuthority(x509.Certificate{Subject: pkix.Name{CommonName: "sandbox"}}, nil); err != nil {
+	// gh picks a trusted root by the organisation of a certificate's issuer.
+	subject := func(name string) pkix.Name { return pkix.Name{CommonName: name, Organization: []string{"sandbox"}} }
+	if g.rootCA, err = newAuthority(x509.Certificate{Subject: subject("sandbox")}, nil); err != nil {
 		return nil, err
 	}
 	if g.stamper, err = newStamper(g.rootCA); err != nil {
 		return nil, err
 	}
-	g.intermediate, err = newAuthority(x509.Certificate{Subject: pkix.Name{CommonName: "sandbox intermediate"}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning}}, &g.rootCA)
+	g.intermediate, err = newAuthority(x509.Certificate{Subject: subject("sandbox intermediate"), ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning}}, &g.rootCA)
 	return g, err
 }
 

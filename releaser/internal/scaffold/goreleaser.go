@@ -49,8 +49,8 @@ type releaserFile struct {
 }
 
 type releaserSign struct {
-	Cmd, Artifacts, Signature string
-	Args                      []string
+	Cmd, Artifacts, Signature, Certificate string
+	Args                                   []string
 }
 
 type rest = map[string]yaml.Node
@@ -181,11 +181,16 @@ func (r *releaser) convertSigns() {
 		if ofFiles && sign.Cmd != "cosign" {
 			r.skipf("signs", "Slipway signs files with cosign alone")
 		} else if ofFiles {
-			if !strings.Contains(line, "-key") && sign.Signature != "${artifact}.sigstore.json" {
-				r.skipf("signs", "a keyless signature of a file is its .sigstore.json, and there is no .sig or .pem")
+			switch {
+			case strings.Contains(line, "-key") || sign.Signature == "${artifact}.sigstore.json":
+			case cmp.Or(sign.Signature, "${artifact}.sig") == "${artifact}.sig" && sign.Certificate == "${artifact}.pem":
+				r.signatureSettings = append(r.signatureSettings, pipeline.Other{Origin: r.origin(), Step: pipeline.Certificates})
+			default:
+				r.skipf("signs", "a keyless signature of a file is its .sigstore.json, and with assets.certificates its .sig and .pem")
 			}
-			if slices.Contains([]string{"all", "archive", "binary"}, sign.Artifacts) {
-				r.admit(r.file, func(c *config.Config) { c.Assets.SignDownloads = true })
+			kind := map[string]string{"all": config.SignAll, "archive": config.SignDownloads, "binary": config.SignDownloads, "sbom": config.SignSBOMs}[sign.Artifacts]
+			if kind != "" && !r.draft.Assets.Signs(kind) {
+				r.admit(r.file, func(c *config.Config) { c.Assets.Sign = append(c.Assets.Sign, kind) })
 			}
 		}
 		if sign.Cmd == "cosign" || sign.Cmd == "" && !ofFiles {

@@ -44,6 +44,8 @@ type survey struct {
 	notes    []Note
 	skipped  []Skipped
 	guesses  []Guess
+	// signatureSettings are the steps that wait for the choice of the signer.
+	signatureSettings []pipeline.Other
 }
 
 // isPublic asks only once.
@@ -145,6 +147,7 @@ func (s *survey) describe(ctx context.Context) error {
 	s.planSnapshot(images)
 	s.planSite()
 	s.planSigning(ctx)
+	s.planSignatureSettings()
 	for i, binary := range s.draft.Binaries {
 		p := s.programs[slices.IndexFunc(s.programs, func(p *program) bool { return p.binary.Name == binary.Name })]
 		for _, reason := range p.guesses {

@@ -25,6 +25,8 @@ func (s *survey) readPipeline(newest version.Tag) {
 	for _, other := range s.pipeline.Others {
 		switch {
 		case other.Trigger != pipeline.OnRelease && !slices.Contains(s.pipeline.Workflows, other.File) || other.Step == pipeline.GoReleaser:
+		case isSignatureSetting(other):
+			s.signatureSettings = append(s.signatureSettings, other)
 		case other.Step != pipeline.GeneratedNotes:
 			s.skip(other.File, shown.Replace(s.marked(other.Step)), other.What)
 		default:

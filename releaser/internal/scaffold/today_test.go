@@ -50,6 +50,15 @@ func TestNoSilentDifference(t *testing.T) {
 			want: []string{"/bin:/ko-app", "GUESS: ko adds /ko-app", "ko --image-annotation:", "cosign sign -a:", "cosign attach:", "cr upload:",
 				"BuildKit's attestations:", "CR_RELEASE_NOTES_FILE:", "acme/scan:"},
 		},
+		"signatures that users verify": {
+			files: map[string]string{
+				"charts/tern/Chart.yaml": "{apiVersion: v2, name: tern, version: 1.0.0}",
+				".goreleaser.yml":        "signs: [{cmd: cosign, artifacts: all, certificate: '${artifact}.pem', args: [sign-blob]}]",
+				release: steps("{run: 'helm package --sign charts/tern; COSIGN_REPOSITORY=r.io/signatures cosign sign r.io/t'}",
+					"{uses: actions/attest-build-provenance@v3}")},
+			want:   []string{"repository: r.io/signatures", "githubAttestations: true", "sign: [all]", "certificates: true", "provenance: {}", "SLIPWAY_CHART_KEY"},
+			absent: []string{"not converted: signs", "not converted: COSIGN_REPOSITORY"},
+		},
 		"several unknown build arguments": {
 			files: map[string]string{release: steps(push), "Dockerfile": "ARG A\nFROM nginx\nARG A\nARG B\n"},
 			want:  []string{"GUESS: it builds without A, B,"},

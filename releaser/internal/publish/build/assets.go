@@ -152,6 +152,9 @@ func (r *run) writeChecksums() error {
 	if len(r.result.Assets) == 0 {
 		return nil
 	}
+	if err := r.reserveSignatures(); err != nil {
+		return err
+	}
 	var list []byte
 	for _, asset := range r.result.Assets {
 		list = fmt.Appendf(list, "%s  %s\n", asset.SHA256, asset.Name)

@@ -31,6 +31,10 @@ const (
 	SignatureSuffix = ".sig"
 	// BundleSuffix turns it into that of its Sigstore bundle.
 	BundleSuffix = ".sigstore.json"
+	// CertificateSuffix turns it into that of a keyless signature's certificate.
+	CertificateSuffix = ".pem"
+	// AttestationName is the bundle that is stored as GitHub's attestation.
+	AttestationName = "provenance" + BundleSuffix
 )
 
 // A Request is the input of [Run].

@@ -55,21 +55,13 @@ func Load(cfg *config.Config, vars config.Vars, dir string, written *dist.Writte
 		return nil, err
 	}
 	r.result.GoVersion = summary.Go
-	kinds := map[string]Kind{}
-	for _, d := range r.plan.downloads {
-		for _, f := range d.files {
-			kinds[f.name] = KindDownload
-		}
-		if d.sbomName != "" {
-			kinds[d.sbomName] = KindSBOM
-		}
-	}
+	kinds := r.plan.kinds()
 	for _, img := range r.plan.images {
 		built, err := image.Open(imageLayout(dir, img.Name))
 		if err != nil {
 			return nil, fmt.Errorf("image %s: %w", img.Name, err)
 		}
-		r.result.Images, kinds[img.sbomName] = append(r.result.Images, r.describeImage(img, built, summary.Bases[img.Name])), KindSBOM
+		r.result.Images = append(r.result.Images, r.describeImage(img, built, summary.Bases[img.Name]))
 	}
 	r.nameImages()
 	if err := r.loadCharts(summary.Charts); err != nil {
@@ -77,9 +69,6 @@ func Load(cfg *config.Config, vars config.Vars, dir string, written *dist.Writte
 	}
 	for _, c := range r.result.Charts {
 		kinds[c.File] = KindChart
-	}
-	for _, name := range r.plan.manifests {
-		kinds[name] = KindManifest
 	}
 	for _, name := range summary.Added {
 		if len(cfg.Hooks.After) == 0 {

@@ -46,7 +46,7 @@ func NewOutline(cfg *config.Config, vars config.Vars) (*Outline, error) {
 		return nil, err
 	}
 	p := newPlan(cfg, vars)
-	outline := &Outline{Planned: *planned, Checksums: p.checksums, SealAssets: p.sealAssets(), Members: map[string][]MemberOutline{}}
+	outline := &Outline{Planned: *planned, Checksums: p.checksums, SealAssets: p.sealAssets, Members: map[string][]MemberOutline{}}
 	for _, d := range p.downloads {
 		for _, f := range d.files {
 			file := DownloadOutline{Name: f.name, At: f.at}

@@ -40,8 +40,8 @@ type plan struct {
 	downloads []download
 	images    []plannedImage
 	manifests []string // the names of their assets
-	// checksums names checksums.txt and its copy. Signed names the assets that get a signature of their own.
-	checksums, signed []string
+	// checksums names checksums.txt and its copy. SealAssets names the record, and the signatures of the planned assets.
+	checksums, sealAssets []string
 }
 
 // A target is one binary on one platform. Downloads and images share it, and [Run]
@@ -81,7 +81,8 @@ func newPlan(cfg *config.Config, vars config.Vars) *plan {
 	p.hooks("hooks.before", cfg.Hooks.Before, vars)
 	p.hooks("hooks.after", cfg.Hooks.After, built)
 	// Each chart adds an archive, whose name is not known yet. The last is images.txt.
-	if count := len(p.names) + len(cfg.Charts.Packages) + 1; count > MaxAssets {
+	withSignatures := func(kind Kind) int { return 1 + len(SignatureNames(cfg, kind, "")) }
+	if count := len(p.names) + withSignatures(KindChart)*len(cfg.Charts.Packages) + withSignatures(KindImageList); count > MaxAssets {
 		p.reject("downloads", "the release would have %d assets, and GitHub takes %d\nList fewer downloads or platforms.", count, MaxAssets)
 	}
 	return p

@@ -21,8 +21,17 @@ import (
 const (
 	ConfigMediaType  types.MediaType = "application/vnd.cncf.helm.config.v1+json"
 	ArchiveMediaType types.MediaType = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+	// ProvenanceMediaType is that of the layer that holds the chart's .prov file.
+	ProvenanceMediaType types.MediaType = "application/vnd.cncf.helm.chart.provenance.v1.prov"
 
 	legacyArchiveMediaType types.MediaType = "application/tar+gzip" // before Helm 3.7
+)
+
+const (
+	// ProvenanceSuffix turns an archive's name into that of its provenance file.
+	ProvenanceSuffix = ".prov"
+	// MaxProvenanceSize is the largest provenance file that is read.
+	MaxProvenanceSize = 8 << 20
 )
 
 // Tag returns the OCI tag of a chart version. A tag cannot hold a plus sign.
@@ -31,11 +40,21 @@ func Tag(version string) string { return strings.ReplaceAll(version, "+", "_") }
 // Artifact returns a chart as an OCI artifact. Source, if not empty, is the URL of
 // the project's repository. The digest does not depend on how metadata is spaced.
 func Artifact(archive []byte, metadata json.RawMessage, source string) (v1.Image, error) {
+	return SignedArtifact(archive, nil, metadata, source)
+}
+
+// SignedArtifact is [Artifact] with a provenance file, which may be empty.
+// The archive stays the first layer, which is the one that Flux takes by default.
+func SignedArtifact(archive, provenance []byte, metadata json.RawMessage, source string) (v1.Image, error) {
 	meta, err := parseMetadata(metadata)
 	if err != nil {
 		return nil, err
 	}
-	a := artifact{archive: archive}
+	a := artifact{archive: archive, provenance: provenance}
+	layers := []v1.Descriptor{descriptor(ArchiveMediaType, archive)}
+	if len(provenance) > 0 {
+		layers = append(layers, descriptor(ProvenanceMediaType, provenance))
+	}
 	if a.config, err = json.Marshal(meta); err != nil {
 		return nil, err
 	}
@@ -43,7 +62,7 @@ func Artifact(archive []byte, metadata json.RawMessage, source string) (v1.Image
 		SchemaVersion: 2,
 		MediaType:     types.OCIManifestSchema1,
 		Config:        descriptor(ConfigMediaType, a.config),
-		Layers:        []v1.Descriptor{descriptor(ArchiveMediaType, archive)},
+		Layers:        layers,
 		Annotations:   annotations(meta, source),
 	})
 	if err != nil {
@@ -70,16 +89,29 @@ func Archive(artifact v1.Image) ([]byte, error) {
 	}
 	for _, layer := range manifest.Layers {
 		if layer.MediaType == ArchiveMediaType || layer.MediaType == legacyArchiveMediaType {
-			return readLayer(artifact, layer)
+			return readLayer(artifact, layer, "the chart's archive", MaxChartSize)
 		}
 	}
 	return nil, fault.Refused("the artifact is not a Helm chart: its config is %s\nGive charts a repository that images do not use.", manifest.Config.MediaType)
 }
 
-func readLayer(artifact v1.Image, want v1.Descriptor) ([]byte, error) {
-	const name = "the chart's archive"
-	if want.Size > MaxChartSize {
-		return nil, textfile.TooLarge(name, MaxChartSize)
+// Provenance returns the provenance file that an OCI artifact holds, or nil. Its errors are like those of [Archive].
+func Provenance(artifact v1.Image) ([]byte, error) {
+	manifest, err := artifact.Manifest()
+	if err != nil {
+		return nil, fmt.Errorf("reading the chart's manifest: %w", err)
+	}
+	for _, layer := range manifest.Layers {
+		if layer.MediaType == ProvenanceMediaType {
+			return readLayer(artifact, layer, "the chart's provenance file", MaxProvenanceSize)
+		}
+	}
+	return nil, nil
+}
+
+func readLayer(artifact v1.Image, want v1.Descriptor, name string, limit int64) ([]byte, error) {
+	if want.Size > limit {
+		return nil, textfile.TooLarge(name, limit)
 	}
 	layer, err := artifact.LayerByDigest(want.Digest)
 	if err != nil {
@@ -90,7 +122,7 @@ func readLayer(artifact v1.Image, want v1.Descriptor) ([]byte, error) {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
 	defer r.Close()
-	return textfile.ReadAll(name, r, MaxChartSize)
+	return textfile.ReadAll(name, r, limit)
 }
 
 func parseMetadata(metadata json.RawMessage) (*helm.Metadata, error) {
@@ -138,7 +170,7 @@ func descriptor(mediaType types.MediaType, data []byte) v1.Descriptor {
 }
 
 // artifact is the core that [partial.CompressedToImage] widens into an image.
-type artifact struct{ manifest, config, archive []byte }
+type artifact struct{ manifest, config, archive, provenance []byte }
 
 func (a artifact) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
 func (a artifact) RawManifest() ([]byte, error)        { return bytes.Clone(a.manifest), nil }
@@ -150,6 +182,8 @@ func (a artifact) LayerByDigest(digest v1.Hash) (partial.CompressedLayer, error)
 		return static.NewLayer(a.config, ConfigMediaType), nil
 	case sum(a.archive):
 		return static.NewLayer(a.archive, ArchiveMediaType), nil
+	case sum(a.provenance):
+		return static.NewLayer(a.provenance, ProvenanceMediaType), nil
 	}
 	return nil, fmt.Errorf("the chart has no blob %s", digest)
 }

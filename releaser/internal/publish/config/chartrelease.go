@@ -7,7 +7,7 @@ import "slices"
 func (c *Config) ForChartRelease() *Config {
 	cfg := *c
 	cfg.Binaries, cfg.Downloads, cfg.Manifests, cfg.Hooks.After = nil, nil, nil, nil
-	cfg.Assets = Assets{}
+	cfg.Assets.ChecksumsCopy = ""
 	// The changelog, the header and the footer describe the application.
 	cfg.Notes = Notes{From: NotesFromCommits, Filters: c.Notes.Filters}
 	if c.Notes.From == NotesFromGitHub {

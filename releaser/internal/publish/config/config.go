@@ -92,6 +92,8 @@ type Charts struct {
 	Packages []Package `yaml:"packages" from:"tag"` // the charts; each is installed after those that it needs
 	// Umbrella names a generated chart that holds every package, for plain Helm.
 	Umbrella string `yaml:"umbrella" from:"tag"`
+	// Provenance signs each chart with an OpenPGP key, for `helm verify`.
+	Provenance *Provenance `yaml:"provenance"`
 }
 
 // Index locates a classic Helm repository.

@@ -26,6 +26,11 @@ type Sign struct {
 	// SigningConfig is the path of the signing_config.json that names Fulcio, Rekor
 	// and the timestamp authority. The default is that of the public Sigstore.
 	SigningConfig string `yaml:"signingConfig"`
+	// Repository holds the signatures and attestations of all images and charts, as
+	// COSIGN_REPOSITORY does. By default they are beside what they sign.
+	Repository string `yaml:"repository"`
+	// GitHubAttestations stores provenance on GitHub, for `gh attestation verify`.
+	GitHubAttestations bool `yaml:"githubAttestations"`
 }
 
 // Keyless names services in place of those of the public signing configuration.
@@ -67,6 +72,18 @@ func (c *Config) KeyReferences() []string {
 	return append([]string{c.Sign.Key}, c.Feed.Keys...)
 }
 
+// UsesWorkflowIdentity reports whether a release signs anything with its workflow's OIDC identity.
+func (s Sign) UsesWorkflowIdentity() bool { return s.Keyless != nil || s.GitHubAttestations }
+
+// ForAttestations returns the configuration under which any workflow of the repository signs
+// keyless. It is for GitHub's attestations, where a key signs the release and its record.
+func (c *Config) ForAttestations() *Config {
+	cfg := *c
+	cfg.Sign.Keyless = &Keyless{}
+	cfg.Sign.Trusted = append(c.Sign.Identities(), Trusted{Identity: "*", Issuer: DefaultIssuer})
+	return &cfg
+}
+
 func (s *Sign) fillDefaults(usesKey bool) {
 	if usesKey {
 		s.Key = cmp.Or(s.Key, "env://COSIGN_PRIVATE_KEY")
@@ -97,7 +114,10 @@ func (c *checker) signing() {
 	}
 	c.inside("sign.trustedRoot", c.Sign.TrustedRoot)
 	c.inside("sign.signingConfig", c.Sign.SigningConfig)
-	if c.Sign.SigningConfig != "" && !c.Sign.Logs() {
+	if c.Sign.Repository != "" {
+		c.registryPath("sign.repository", c.Sign.Repository)
+	}
+	if c.Sign.SigningConfig != "" && !c.Sign.Logs() && !c.Sign.GitHubAttestations {
 		c.reject("sign.signingConfig", "a key signs, and nothing is logged\nSet sign.transparencyLog or sign.keyless, or remove this.")
 	}
 	if c.Sign.Keyless != nil {

@@ -114,6 +114,7 @@ func (c *Config) ForSnapshots(serverURL string) *Config {
 
 func (c *Config) snapshotSigning(serverURL string) Sign {
 	sign := Sign{Key: c.Snapshot.Key, TransparencyLog: c.Sign.TransparencyLog, TrustedRoot: c.Sign.TrustedRoot, SigningConfig: c.Sign.SigningConfig}
+	sign.Repository = c.Sign.Repository
 	if sign.Key != "" {
 		return sign
 	}

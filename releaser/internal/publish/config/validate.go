@@ -24,6 +24,8 @@ func (c *Config) validate() error {
 	check.notes()
 	check.bump()
 	check.signing()
+	check.assets()
+	check.provenance()
 	binaries := check.binaries()
 	check.downloads(binaries)
 	check.images(binaries)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/slipway/slipway/releaser/internal/httpx"
 	"github.com/slipway/slipway/releaser/internal/oci"
@@ -14,6 +15,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
+	"github.com/slipway/slipway/releaser/internal/publish/helmprov"
 	"github.com/slipway/slipway/releaser/internal/publish/project"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
@@ -41,12 +43,15 @@ func Clients(box *sandbox.Sandbox, base project.Clients, cfg *config.Config, key
 		w.Served = bucketSite{cfg.Pages.URL, w.Buckets(cfg.Pages.Bucket, cfg.Pages.URL)}
 	}
 	w.Key, w.PublicKeys = func(string) (crypto.Signer, error) { return key, nil }, nil
+	chartKey := sync.OnceValues(func() (*helmprov.Key, error) { return helmprov.GenerateKey("Slipway dry run", base.Now()) })
+	w.ChartKey = func(config.Provenance) (*helmprov.Key, error) { return chartKey() }
 	return w, err
 }
 
-// sigstore gives the run the first identity that the configuration trusts.
+// sigstore gives the run the first identity that the configuration trusts, or else that of the generated workflow.
 func sigstore(box *sandbox.Sandbox, base project.Clients, cfg *config.Config) project.Sigstore {
-	job := sandbox.Workflow{Repository: base.ServerURL + "/" + cfg.GitHub}
+	job := sandbox.Workflow{Repository: base.ServerURL + "/" + cfg.GitHub, Issuer: config.DefaultIssuer}
+	job.Identity = job.Repository + "/.github/workflows/slipway-release.yml@refs/tags/dry-run"
 	if trusted := cfg.Sign.Identities(); len(trusted) > 0 {
 		job.Identity, job.Issuer = strings.ReplaceAll(trusted[0].Identity, "*", "dry-run"), trusted[0].Issuer
 	}

@@ -39,6 +39,8 @@ const (
 	WebsitePatch = "website.diff"
 	// WebsiteDispatch holds the request of the repository_dispatch.
 	WebsiteDispatch = "website-dispatch.json"
+	// ChartKeyring holds the throw-away key that verifies the charts' provenance files.
+	ChartKeyring = "pubring.gpg"
 	// Announcements is a folder with email.eml, and a text file for each webhook.
 	Announcements = "announce"
 )
@@ -152,6 +154,12 @@ func (r *dryRun) release(ctx context.Context) (*Report, error) {
 	} else if r.Config.Sign.LogsKey() {
 		r.gapf("the real Rekor")
 	}
+	if r.Config.Sign.GitHubAttestations {
+		r.gapf("whether GitHub accepts the attestation of the real workflow")
+	}
+	if r.Config.Charts.Provenance != nil {
+		r.gapf("the charts' real OpenPGP key, and so the final digests of their OCI manifests")
+	}
 	if len(r.Config.Website.LiveOn(result.Record.Channel)) > 0 {
 		r.gapf("the website's live pages")
 	}
@@ -211,13 +219,22 @@ func (r *dryRun) leaveResults(ctx context.Context, rec *record.Record) error {
 		folder, err := pages.IndexFolder(r.Config, rec.Channel)
 		names := []string{path.Join(folder, "index.yaml")}
 		for _, c := range rec.Charts {
-			names = append(names, path.Join(folder, c.Asset))
+			names = append(names, path.Join(folder, c.Asset), path.Join(folder, c.Asset+chart.ProvenanceSuffix))
 		}
 		if err := errors.Join(err, r.readPages(ctx, files, location{index.Bucket, index.URL, index.GitHub, index.Branch}, names...)); err != nil {
 			return err
 		}
 	}
-	if r.Config.Sign.Logs() {
+	if settings := r.Config.Charts.Provenance; settings != nil {
+		key, err := r.clients.ChartKey(*settings)
+		if err != nil {
+			return err
+		}
+		if files[ChartKeyring], err = key.PublicKeyring(); err != nil {
+			return err
+		}
+	}
+	if r.Config.Sign.Logs() || r.Config.Sign.GitHubAttestations {
 		files["trusted_root.json"] = r.box.Sigstore.TrustedRoot()
 	}
 	for _, mail := range r.box.Inbox.Mails() {

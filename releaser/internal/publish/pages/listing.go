@@ -27,6 +27,8 @@ type listing struct {
 	created time.Time
 	owned   bool // Slipway is known to have put its archive there
 	relist  bool // its entry is missing or wrong, and not just its archive
+	// ownsProvenance says that Slipway has put its .prov file there.
+	ownsProvenance bool
 }
 
 func (l listing) file() string { return path.Join(l.in.folder, ArchiveName(l.pkg)) }
@@ -40,6 +42,7 @@ type chartPlan struct {
 	findings     []reconcile.Finding
 	repositories map[string]*repository // by folder
 	lacking      []listing
+	unsigned     []listing // those whose .prov file needs a write
 }
 
 func newChartPlan() *chartPlan { return &chartPlan{repositories: map[string]*repository{}} }
@@ -67,6 +70,7 @@ func (s *Site) listings(ctx context.Context, v *view, plan *chartPlan, channel s
 		// Before there was a list of files, the signed feed alone said where an archive was put.
 		l.owned = v.owned.has(s.indexPlace(), l.file()) ||
 			v.owned == nil && slices.Contains(pkg.Locations, s.ArchiveLink(channel, ArchiveName(pkg)))
+		l.ownsProvenance = v.owned.has(s.indexPlace(), l.provenanceFile())
 		all = append(all, l)
 	}
 	return all, nil
@@ -113,7 +117,7 @@ func (p *chartPlan) compare(ctx context.Context, l listing, read bool, onMismatc
 	if listed {
 		inIndex = reconcile.Compare("index", l.subject(), "sha256:"+entry.Digest, l.pkg.Digest, onMismatch)
 	}
-	archive, err := compareArchive(ctx, l, read, onMismatch)
+	archive, err := compareDigest(ctx, l.in.branch, l.file(), l.pkg.Digest, read, onMismatch)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +133,11 @@ func (p *chartPlan) compare(ctx context.Context, l listing, read bool, onMismatc
 		l.relist = inIndex.NeedsWrite()
 		p.lacking = append(p.lacking, l)
 	}
-	return findings, nil
+	if l.pkg.Provenance == "" || reconcile.Conflicts(findings) != nil {
+		return findings, nil
+	}
+	provenance, err := p.compareProvenance(ctx, l, read)
+	return append(findings, provenance), err
 }
 
 // isHostedElsewhere reports whether somebody else wrote the entry, for an archive in a place of their own.
@@ -137,17 +145,16 @@ func (l listing) isHostedElsewhere(entry chart.Entry) bool {
 	return len(entry.URLs) > 0 && (!l.owned || !strings.HasSuffix(entry.URLs[0], "/"+l.file()))
 }
 
-func compareArchive(ctx context.Context, l listing, read bool, onMismatch reconcile.State) (reconcile.Finding, error) {
-	file := l.file()
+func compareDigest(ctx context.Context, branch Tree, file, digest string, read bool, onMismatch reconcile.State) (reconcile.Finding, error) {
 	if !read {
-		there, err := exists(ctx, l.in.branch, file)
+		there, err := exists(ctx, branch, file)
 		return reconcile.Presence("pages", file, there), err
 	}
-	if id, err := l.in.branch.BlobID(ctx, file); err != nil || id == "" {
+	if id, err := branch.BlobID(ctx, file); err != nil || id == "" {
 		return reconcile.Presence("pages", file, false), err
 	}
-	data, err := l.in.branch.ReadFile(ctx, file, MaxArchiveSize)
-	return reconcile.Compare("pages", file, record.Digest(data), l.pkg.Digest, onMismatch), err
+	data, err := branch.ReadFile(ctx, file, MaxArchiveSize)
+	return reconcile.Compare("pages", file, record.Digest(data), digest, onMismatch), err
 }
 
 // planWithdrawal reports an index that does not parse as waiting, so that it cannot keep a withdrawal from the feed.

@@ -68,6 +68,8 @@ type Site struct {
 	Published func(ctx context.Context, tags []version.Tag, served []string) ([]feed.ID, error)
 	// Recorded returns a tag's release as its verified record describes it, or nil if it has no such record.
 	Recorded func(ctx context.Context, tag string) (channel string, release *feed.Release, err error)
+	// Provenance returns the .prov file that a tag's record holds for an archive, or nil.
+	Provenance func(ctx context.Context, tag, archive string) ([]byte, error)
 }
 
 // WithIndex returns the site with index as its Helm index, if the default branch says nothing about charts.

@@ -50,7 +50,21 @@ func (s *Site) Repair(ctx context.Context, now time.Time, source ArchiveSource) 
 	if err != nil {
 		return Repair{}, err
 	}
+	// A provenance file goes only beside the archive that it is about.
+	absent := slices.Concat(inTheWay, left)
+	plan.unsigned = slices.DeleteFunc(plan.unsigned, func(l listing) bool { return l.isAmong(absent) })
+	unsigned, err := s.provenanceFiles(ctx, plan, files)
+	if err != nil {
+		return Repair{}, err
+	}
 	repair := Repair{Restored: len(plan.lacking) - len(left), Unlisted: len(plan.findings)}
+	for _, l := range plan.unsigned {
+		if l.isAmong(unsigned) {
+			repair.Left = append(repair.Left, l.waiting("lacks its provenance file, and the record of "+l.tag+" is missing or altered"))
+		} else if !l.isAmong(plan.lacking) {
+			repair.Restored++
+		}
+	}
 	for _, l := range slices.Concat(foreign, inTheWay) {
 		repair.Left = append(repair.Left, l.waiting("is taken by a chart that Slipway did not put there; remove that, and run `slipway feed renew`"))
 	}
@@ -61,6 +75,10 @@ func (s *Site) Repair(ctx context.Context, now time.Time, source ArchiveSource) 
 		return repair, nil
 	}
 	return repair, s.push(ctx, v, commit{charts: files, message: "Repair the Helm index", time: now})
+}
+
+func (l listing) isAmong(others []listing) bool {
+	return slices.ContainsFunc(others, func(other listing) bool { return other.file() == l.file() })
 }
 
 func (l listing) waiting(detail string) reconcile.Finding {

@@ -147,6 +147,12 @@ func (s *Site) write(ctx context.Context, v *view, u Update, charts *chartPlan, 
 	if len(left) > 0 {
 		return fmt.Errorf("%s cannot be put in the index: the asset of %s is missing or altered\n`slipway verify %[2]s` says more.", ArchiveName(left[0].pkg), left[0].tag)
 	}
+	if left, err = s.provenanceFiles(ctx, charts, chartFiles); err != nil {
+		return err
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("%s cannot be put in the index: the record of %s is missing or altered", left[0].provenanceFile(), left[0].tag)
+	}
 	if v.signed == nil {
 		s.followDefaultChannel(v.feed)
 		signed, err := u.Sign(v.feed)

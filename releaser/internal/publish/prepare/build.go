@@ -26,6 +26,8 @@ type Built struct {
 	// charts holds each package's manifests, one for each repository.
 	charts    map[string][]record.Location
 	manifests map[string]target.Manifest // by digest
+	// provenance holds the .prov file of each chart that has one, by its archive's name.
+	provenance map[string][]byte
 	// results holds what other jobs left. It is nil if the build is this run's own.
 	results results.Set
 	// uncompared names the published chart archives that a dry run could not read.
@@ -38,11 +40,11 @@ func (c *Candidate) Build(ctx context.Context, step *reconcile.Step) (*Built, er
 	var early sync.WaitGroup
 	defer early.Wait()
 	early.Go(func() { _ = c.site.Prefetch(ctx, c.tag.Channel) })
-	return c.build(ctx, step, c.source, nil)
+	return c.build(ctx, step, c.source, nil, c.signChart)
 }
 
 // build fills dist from the results of other jobs, or else by building.
-func (r revision) build(ctx context.Context, step *reconcile.Step, from source, sealed map[string]build.Sealed) (built *Built, err error) {
+func (r revision) build(ctx context.Context, step *reconcile.Step, from source, sealed map[string]build.Sealed, signed provenanceSource) (built *Built, err error) {
 	published := &publishedCharts{revision: r, step: step}
 	if len(r.Request.Results) > 0 {
 		step.Log("taking the build from " + strings.Join(r.Request.Results, ", "))
@@ -57,11 +59,12 @@ func (r revision) build(ctx context.Context, step *reconcile.Step, from source, 
 		return nil, err
 	}
 	built.charts, built.manifests = map[string][]record.Location{}, map[string]target.Manifest{}
+	built.provenance = map[string][]byte{}
 	for _, image := range built.Images {
 		built.manifests[image.Digest] = target.Manifest{Artifact: image.Index, SBOM: image.SBOM, Base: image.Base}
 	}
 	for _, c := range built.Charts {
-		if err := step.Retry().Do(ctx, func() error { return r.locateChart(ctx, built, c) }); err != nil {
+		if err := step.Retry().Do(ctx, func() error { return r.locateChart(ctx, step, built, c, signed) }); err != nil {
 			return nil, err
 		}
 		if built.results != nil && r.Request.DryRun && c.Package.MayBePublished() { // learn what the job could not read
@@ -106,9 +109,10 @@ func standIns(built *build.Result) (names []string) {
 
 // locateChart finds a chart's manifest in each repository. Where a chart that
 // keeps its version is published already, the manifest that holds it stays.
-func (r revision) locateChart(ctx context.Context, built *Built, c build.Chart) error {
-	if c.Package.Unlisted {
-		return nil
+func (r revision) locateChart(ctx context.Context, step *reconcile.Step, built *Built, c build.Chart, signed provenanceSource) error {
+	prov, err := signed(ctx, step, c)
+	if built.provenance[c.File] = prov.file; err != nil || c.Package.Unlisted {
+		return err
 	}
 	archive, err := os.ReadFile(c.Path)
 	if err != nil {
@@ -117,7 +121,7 @@ func (r revision) locateChart(ctx context.Context, built *Built, c build.Chart) 
 	var locations []record.Location
 	for _, prefix := range r.cfg.Charts.OCI {
 		at := record.Location{Repository: prefix + "/" + c.Name, Tag: chart.Tag(c.Version)}
-		artifact, err := chart.Artifact(archive, c.Metadata, r.sourceURL())
+		artifact, err := prov.artifact(at.Repository, archive, c, r.sourceURL())
 		if err != nil {
 			return err
 		}
@@ -131,6 +135,13 @@ func (r revision) locateChart(ctx context.Context, built *Built, c build.Chart) 
 		digest, err := artifact.Digest()
 		if err != nil {
 			return err
+		}
+		if len(prov.file) > 0 {
+			if held, err := chart.Provenance(artifact); err != nil {
+				return oci.Classify(err)
+			} else if held == nil {
+				step.Warnf("%s was published without a provenance file, and stays so; `helm pull --verify` accepts the chart's next version there", at.ByTag())
+			}
 		}
 		at.Digest = digest.String()
 		locations = append(locations, at)

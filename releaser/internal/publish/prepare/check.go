@@ -96,8 +96,8 @@ func (w *Workspace) check(ctx context.Context, step *reconcile.Step, targets tar
 			return nil
 		},
 		func() error { return targets.Check(ctx, step, subject) },
-		// For keyless signing, this proves that the workflow can get a certificate that the project trusts.
-		func() error { _, err := p.Signer(ctx); return err },
+		func() error { return c.checkSigner(ctx) },
+		c.checkChartKey,
 		func() error { return dist.Check(w.Request.Dist) },
 	))
 }

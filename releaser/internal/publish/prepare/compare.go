@@ -54,7 +54,7 @@ func (c *Candidate) describe(built *Built) *record.Record {
 		Tag: c.tag.Name, TagObject: string(c.checked.Object), TagSigner: c.checked.Signer.Fingerprint, Commit: string(c.commit),
 		Channel: c.tag.Channel, Version: c.tag.Version, Application: c.tag.Application, Previous: c.previous,
 		Tools: record.Tools{Slipway: c.Project.Version, Go: built.GoVersion}, Notes: c.releaseNotes, Marks: c.releaseMarks,
-		Settings: record.SettingsOf(c.cfg),
+		Settings: record.SettingsOf(c.cfg), Signatures: record.Signatures{Repository: c.cfg.Sign.Repository},
 	}
 	if c.changes != nil {
 		rec.Changes, rec.Notes = record.ChangesOf(c.changes.Comparison), notes.WithUpgradeNotes(rec.Notes, c.changes.Comparison)
@@ -65,6 +65,9 @@ func (c *Candidate) describe(built *Built) *record.Record {
 	for i, m := range built.Images {
 		image := record.Image{Name: m.Name, Digest: m.Digest, Tag: m.Tag, Repositories: m.Repositories, PullAs: m.PullAs, Base: m.Base}
 		image.OwnVersion, image.Reused = c.cfg.Images[i].Version != "", m.Reused
+		if image.SignatureRepository = c.cfg.Sign.Repository; m.Reused {
+			image.SignatureRepository = c.signedIn(m.Digest)
+		}
 		for _, platform := range m.Platforms {
 			image.Platforms = append(image.Platforms, string(platform))
 		}
@@ -76,7 +79,7 @@ func (c *Candidate) describe(built *Built) *record.Record {
 			Package: pkg.Name, Name: packaged.Name, Version: packaged.Version, Asset: packaged.File, Digest: "sha256:" + packaged.SHA256,
 			OCI: built.charts[pkg.Name], Needs: pkg.Needs, Optional: pkg.Optional,
 			ReleaseName: cmp.Or(pkg.ReleaseName, packaged.Name), Namespace: pkg.Namespace, Kubernetes: packaged.KubeVersion, Umbrella: packaged.Umbrella,
-			Unlisted: pkg.Unlisted,
+			Unlisted: pkg.Unlisted, Provenance: string(built.provenance[packaged.File]),
 		})
 	}
 	return rec

@@ -82,7 +82,7 @@ func (a *artifacts) get(ctx context.Context, step *reconcile.Step) (*Built, erro
 		return nil, err
 	}
 	if len(r.Request.Results) > 0 {
-		if a.built, err = r.build(ctx, step, from, nil); err != nil {
+		if a.built, err = r.build(ctx, step, from, nil, a.recordedProvenance); err != nil {
 			a.buildErr = fmt.Errorf("%w\nA sealed tag is built only by `slipway build --rebuild`, or by a release without --results.", err)
 		}
 		return a.built, a.buildErr
@@ -91,7 +91,7 @@ func (a *artifacts) get(ctx context.Context, step *reconcile.Step) (*Built, erro
 	if err != nil {
 		return nil, err
 	}
-	a.built, a.buildErr = r.build(ctx, step, from, sealed)
+	a.built, a.buildErr = r.build(ctx, step, from, sealed, a.recordedProvenance)
 	return a.built, a.buildErr
 }
 

@@ -34,7 +34,7 @@ func (w *Workspace) BuildSnapshot(ctx context.Context, step *reconcile.Step, cfg
 	if _, err := r.checkProject(ctx, step, from); err != nil {
 		return nil, err
 	}
-	built, err := r.build(ctx, step, from, nil)
+	built, err := r.build(ctx, step, from, nil, noProvenance)
 	if err != nil || out == "" {
 		return built, err
 	}

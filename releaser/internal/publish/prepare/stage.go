@@ -3,17 +3,13 @@ package prepare
 import (
 	"bytes"
 	"context"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/slipway/slipway/releaser/internal/publish/build"
 	"github.com/slipway/slipway/releaser/internal/publish/dist"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
-	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/internal/publish/target"
 	"github.com/slipway/slipway/releaser/internal/retry"
 )
@@ -80,8 +76,11 @@ func (c *Candidate) signRecord(ctx context.Context, rec *record.Record) (*record
 	if err != nil {
 		return nil, err
 	}
-	rec.Signatures = record.Signatures{Bundles: true, Logged: signer.Logs()}
+	rec.Signatures.Bundles, rec.Signatures.Logged = true, signer.Logs()
 	if err := c.signAssets(ctx, signer, rec); err != nil {
+		return nil, err
+	}
+	if err := c.attest(ctx, rec); err != nil {
 		return nil, err
 	}
 	seal, err := record.NewSeal(ctx, rec, signer)
@@ -93,25 +92,6 @@ func (c *Candidate) signRecord(ctx context.Context, rec *record.Record) (*record
 		files[dist.Assets+"/"+name] = data
 	}
 	return seal, dist.Add(c.Request.Dist, files)
-}
-
-// signAssets puts into rec the signatures of the assets that have their own.
-func (c *Candidate) signAssets(ctx context.Context, signer sign.Signer, rec *record.Record) error {
-	for i, asset := range rec.Assets {
-		if !build.IsSigned(c.cfg, build.Kind(asset.Kind)) {
-			continue
-		}
-		data, err := os.ReadFile(filepath.Join(c.Request.Dist, dist.Assets, asset.Name))
-		if err != nil {
-			return err
-		}
-		detached, err := signer.Blob(ctx, data)
-		if err != nil {
-			return err
-		}
-		rec.Assets[i].Signature, rec.Assets[i].Bundle = string(detached.Signature), string(detached.Bundle)
-	}
-	return nil
 }
 
 // Seal creates the tag's seal and claims its version names. It returns the release of whichever run did that first.

@@ -9,8 +9,10 @@ import (
 	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/publish/announce"
 	"github.com/slipway/slipway/releaser/internal/publish/bucket"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
+	"github.com/slipway/slipway/releaser/internal/publish/helmprov"
 	"github.com/slipway/slipway/releaser/internal/retry"
 )
 
@@ -43,6 +45,8 @@ type Clients struct {
 
 	// Key opens the private key that the configuration names, such as env://COSIGN_PRIVATE_KEY.
 	Key func(reference string) (crypto.Signer, error)
+	// ChartKey opens the OpenPGP key that signs charts.
+	ChartKey func(config.Provenance) (*helmprov.Key, error)
 	// PublicKeys, if set, replace those of Key, so that verifying needs no secret.
 	PublicKeys []crypto.PublicKey
 

@@ -54,12 +54,13 @@ type Project struct {
 	Scheme  *version.Scheme
 	Site    *pages.Site
 
-	warn     func(format string, args ...any)
-	keys     func() ([]crypto.PublicKey, error)
-	root     func() (*sign.Root, error)
-	sigstore func() (sigstore, error)
-	opening  sync.WaitGroup
-	denied   sync.Once
+	warn      func(format string, args ...any)
+	keys      func() ([]crypto.PublicKey, error)
+	root      func() (*sign.Root, error)
+	sigstore  func() (sigstore, error)
+	attesting func() (sigstore, error)
+	opening   sync.WaitGroup
+	denied    sync.Once
 }
 
 // Open lists the remote's refs, reads the settings of its default branch, and fetches
@@ -81,10 +82,11 @@ func Open(ctx context.Context, step *reconcile.Step, clients Clients, source Sou
 	p.keys = once(ctx, step.Retry(), p.openKeys)
 	p.root = once(ctx, step.Retry(), p.openRoot)
 	p.sigstore = once(ctx, step.Retry(), p.openSigstore)
+	p.attesting = once(ctx, step.Retry(), p.openAttesting)
 	adopt := &adopter{project: p}
 	p.Site = &pages.Site{
 		Config: p.Trusted, Scheme: p.Scheme, Tags: p.Tags(), Temp: p.Temp, Scratch: p.Scratch, Remote: p.GitHub.Remote,
-		Keys: p.keys, Adopt: adopt.newFeed, Published: adopt.published, Recorded: p.recorded,
+		Keys: p.keys, Adopt: adopt.newFeed, Published: adopt.published, Recorded: p.recorded, Provenance: p.recordedProvenance,
 		Buckets: p.Buckets, Denied: p.warnOfBucket,
 	}
 	return p, nil

@@ -45,12 +45,20 @@ func (r *Record) FeedEntry(links Links, now time.Time) feed.Release {
 	}
 	for _, image := range r.Images {
 		others := slices.DeleteFunc(slices.Clone(image.Repositories), func(name string) bool { return name == image.PullAs })
-		entry.Images = append(entry.Images, feed.Image{Name: image.Name, Digest: image.Digest, Locations: append([]string{image.PullAs}, others...)})
+		entry.Images = append(entry.Images, feed.Image{
+			Name: image.Name, Digest: image.Digest, Locations: append([]string{image.PullAs}, others...), SignatureRepository: image.SignatureRepository,
+		})
 	}
 	for _, c := range r.Charts {
 		pkg := feed.Package{
 			Name: c.Package, Chart: c.Name, Version: c.Version, Digest: c.Digest, Locations: r.chartLocations(links, c),
 			Needs: c.Needs, Optional: c.Optional, ReleaseName: c.ReleaseName, Namespace: c.Namespace, Kubernetes: c.Kubernetes, Unlisted: c.Unlisted,
+		}
+		if c.Provenance != "" {
+			pkg.Provenance = Digest([]byte(c.Provenance))
+		}
+		if len(c.OCI) > 0 {
+			pkg.SignatureRepository = r.Signatures.Repository
 		}
 		if c.Umbrella {
 			entry.Umbrella = &pkg

@@ -59,6 +59,8 @@ type Record struct {
 	Changes *Changes `json:"changes,omitempty"`
 	// Signatures is zero in a record from before it was added.
 	Signatures Signatures `json:"signatures,omitzero"`
+	// Attestation is the Sigstore bundle that GitHub stores for [Record.Artifacts], if there is one.
+	Attestation string `json:"attestation,omitempty"`
 }
 
 // Signatures says what a release has besides the tags that sign and attest its images and charts.
@@ -68,6 +70,8 @@ type Signatures struct {
 	Bundles bool `json:"bundles,omitempty"`
 	// Logged says that they are in a transparency log.
 	Logged bool `json:"logged,omitempty"`
+	// Repository holds those of the images and charts, in both formats. If it is empty they are beside what they sign.
+	Repository string `json:"repository,omitempty"`
 }
 
 // Settings are what shipping needs of the tagged commit's configuration.
@@ -156,6 +160,8 @@ type Asset struct {
 	Signature string `json:"signature,omitempty"`
 	// Bundle is the content of its .sigstore.json file, if it has one.
 	Bundle string `json:"bundle,omitempty"`
+	// Certificate is the content of its .pem file, if it has one.
+	Certificate string `json:"certificate,omitempty"`
 }
 
 // An Image is a multi-platform image.
@@ -174,6 +180,8 @@ type Image struct {
 	OwnVersion bool `json:"ownVersion,omitempty"`
 	// Reused says that an earlier release published it. This one neither pushes, signs nor tags it.
 	Reused bool `json:"reused,omitempty"`
+	// SignatureRepository holds its signatures, if they are not beside it. That of a reused image may differ from the release's.
+	SignatureRepository string `json:"signatureRepository,omitempty"`
 }
 
 // A Chart is a package's chart.
@@ -193,6 +201,8 @@ type Chart struct {
 	Umbrella bool `json:"umbrella,omitempty"`
 	// Unlisted says that it is an asset for the feed's readers, and in no Helm index or registry.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// Provenance is the content of its .prov file, if it has one. With it, its manifests can be made again without the key.
+	Provenance string `json:"provenance,omitempty"`
 }
 
 // A Location is a manifest in a registry, and the version tag that it gets there.
@@ -227,6 +237,18 @@ func (r *Record) Locations() []Location {
 	}
 	for _, chart := range r.Charts {
 		all = append(all, chart.OCI...)
+	}
+	return all
+}
+
+// Artifacts lists the files, images and charts that the release has built.
+func (r *Record) Artifacts() []sign.Artifact {
+	var all []sign.Artifact
+	for _, asset := range r.Assets {
+		all = append(all, sign.Artifact{Name: asset.Name, Digest: asset.Digest})
+	}
+	for _, at := range r.Locations() {
+		all = append(all, sign.Artifact{Name: at.Repository, Digest: at.Digest})
 	}
 	return all
 }

@@ -29,8 +29,11 @@ const (
 )
 
 const (
-	signatureSuffix = ".sig"
-	bundleSuffix    = ".sigstore.json"
+	signatureSuffix   = ".sig"
+	bundleSuffix      = ".sigstore.json"
+	certificateSuffix = ".pem"
+	provenanceSuffix  = ".prov"
+	attestationName   = "provenance" + bundleSuffix
 )
 
 // A Seal is a signed record, as its ref holds it.
@@ -50,6 +53,10 @@ func NewSeal(ctx context.Context, r *Record, signer sign.Signer) (*Seal, error) 
 	if err != nil {
 		return nil, err
 	}
+	if len(data) > MaxSize {
+		return nil, fault.Invalid("with its signatures the record would have %d bytes, and one of more than %d cannot be read\n"+
+			"List fewer kinds under assets.sign; the signed checksums vouch for every asset.", len(data), MaxSize)
+	}
 	detached, err := signer.Blob(ctx, data)
 	return &Seal{Record: r, Envelope: data, Detached: detached}, err
 }
@@ -57,9 +64,19 @@ func NewSeal(ctx context.Context, r *Record, signer sign.Signer) (*Seal, error) 
 // Files returns the release's assets whose bytes the seal itself holds, by name.
 func (s *Seal) Files() map[string][]byte {
 	files := s.ownFiles()
+	add := func(name, content string) {
+		if content != "" {
+			files[name] = []byte(content)
+		}
+	}
 	for _, asset := range s.Assets {
 		addDetached(files, asset.Name, sign.Detached{Signature: []byte(asset.Signature), Bundle: []byte(asset.Bundle)})
+		add(asset.Name+certificateSuffix, asset.Certificate)
 	}
+	for _, c := range s.Charts {
+		add(c.Asset+provenanceSuffix, c.Provenance)
+	}
+	add(attestationName, s.Attestation)
 	return files
 }
 

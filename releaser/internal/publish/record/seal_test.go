@@ -52,6 +52,15 @@ func TestStoredSealWithChangesOpensWhole(t *testing.T) {
 	opensWhole(t, repo, "v1.0.1", sign.Trust{Keys: keys}, 5)
 }
 
+func TestStoredSealWithProvenanceAndAnAttestationOpensWhole(t *testing.T) {
+	repo := sample(t, "seal-provenance-1")
+	keys, err := envelope.ParseKeys([]byte(repo.Git("show", "HEAD:cosign.pub")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	opensWhole(t, repo, "v1.0.0", sign.Trust{Keys: keys}, 7)
+}
+
 func TestStoredClaimsStillRefuse(t *testing.T) {
 	repo := sample(t, "claims-1")
 	repo.Git("update-ref", record.ClaimsRef, "HEAD")

@@ -47,6 +47,9 @@ func (s scenario) matrix(t *testing.T, p *fixture) {
 	if s.covers != nil {
 		writes = slices.DeleteFunc(writes, func(write string) bool { return !s.covers(write) })
 	}
+	if len(writes) == 0 {
+		t.Fatalf("the scenario covers none of %q", reference.box.Writes())
+	}
 
 	var tried atomic.Int32
 	t.Cleanup(func() { fmt.Printf("%s: %d faults tried on %d writes\n", t.Name(), tried.Load(), len(writes)) })

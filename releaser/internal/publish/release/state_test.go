@@ -125,6 +125,7 @@ func (l *lab) state() map[string]string {
 				for i := range rec.Assets {
 					rec.Assets[i].Signature, rec.Assets[i].Bundle = "", ""
 				}
+				rec.Attestation = ""
 				state[key] = string(must(json.Marshal(rec)))
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/project"
 	"github.com/slipway/slipway/releaser/internal/publish/target"
 	"github.com/slipway/slipway/releaser/internal/publish/target/announcement"
+	"github.com/slipway/slipway/releaser/internal/publish/target/attestation"
 	"github.com/slipway/slipway/releaser/internal/publish/target/githubrelease"
 	"github.com/slipway/slipway/releaser/internal/publish/target/pagesbranch"
 	"github.com/slipway/slipway/releaser/internal/publish/target/pointers"
@@ -20,9 +21,12 @@ import (
 func targets(p *project.Project, req Request) target.List {
 	api, site := p.GitHub.API, websiteTarget(p)
 	list := target.List{
+		// If GitHub refuses the attestation, nothing is public yet.
+		&attestation.Target{API: api, Repository: p.Repository, Enabled: p.Trusted.Sign.GitHubAttestations, Attester: p.Attester},
 		&registry.Target{
 			Client: p.Registry, Inputs: p.InputRegistry, Trust: p.Trust, Signer: p.Signer, Private: p.Trusted.PrivateRegistries,
 			ServerURL: p.ServerURL, ConfigFile: p.ConfigFile, Builder: p.Builder, Invocation: p.Invocation,
+			SignatureRepository: p.Trusted.Sign.Repository,
 			ProjectIsPrivate: func(ctx context.Context) (bool, error) {
 				described, err := api.Repository(ctx, p.Repository)
 				return described.Private, err

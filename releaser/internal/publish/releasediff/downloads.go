@@ -18,7 +18,7 @@ func (c *comparison) compareDownloads() {
 		name := c.from.generic(was.name)
 		if i := c.to.find(name); i >= 0 {
 			c.compareDownload(name, was, c.to.assets[i])
-		} else {
+		} else if !c.wentWithItsChart(was) {
 			c.removedDownload(name, was)
 		}
 	}
@@ -44,6 +44,8 @@ func (c *comparison) removedDownload(name string, was asset) {
 	case was.isManifest:
 		c.report.Add(diff.Breaking, diff.ID("manifest-removed", name), c.to.at("manifests"),
 			"The manifest %s is gone: kubectl apply and kustomizations that name its URL fail.", name)
+	case strings.HasSuffix(name, ".tgz.prov"):
+		c.report.Add(diff.Breaking, id, c.to.at("charts"), "The provenance file %s is gone: helm's --verify fails. charts.provenance keeps it.", name)
 	case metadataName.MatchString(signatureName.ReplaceAllString(name, "")):
 		c.report.Add(diff.Notice, id, at, "The file %s is gone.", name)
 	case signatureName.MatchString(name):

@@ -10,6 +10,9 @@ import (
 
 // generic returns a name with a placeholder for what differs from release to release.
 func (r *release) generic(name string) string {
+	if of := r.chartSignedBy(name); of != nil { // a chart may have a version of its own
+		return of.name + "-{version}.tgz" + strings.TrimPrefix(name, of.file())
+	}
 	// A download's SBOM and signatures are named after it.
 	for end := len(name); end > 0; end = strings.LastIndex(name[:end], ".") {
 		isDerived := signatureName.MatchString(name[end:]) || metadataName.MatchString(name[end:])
@@ -66,7 +69,7 @@ func templatedNames(r *release, outline *build.Outline) (names []string) {
 		}
 	}
 	for _, file := range slices.Clone(names) {
-		names = append(names, file+build.SignatureSuffix, file+build.BundleSuffix)
+		names = append(names, file+build.SignatureSuffix, file+build.BundleSuffix, file+build.CertificateSuffix)
 	}
 	for _, img := range r.cfg.Images {
 		names = append(names, outline.ImageTags[img.Name])

@@ -60,13 +60,8 @@ func (r *reader) describeRecorded(ctx context.Context, rel *release, rec *record
 		if a.Kind != string(build.KindChart) {
 			rel.assets = append(rel.assets, asset{name: a.Name, isFromHook: a.Kind == string(build.KindAdded), isManifest: a.Kind == string(build.KindManifest)})
 		}
-		if a.Signature != "" {
-			rel.assets = append(rel.assets, asset{name: a.Name + build.SignatureSuffix})
-		}
-		if a.Bundle != "" {
-			rel.assets = append(rel.assets, asset{name: a.Name + build.BundleSuffix})
-		}
 	}
+	addRecordedSignatures(rel, rec)
 	r.readSealSigner(ctx, rel)
 
 	// A record does not say what went into a program. The configuration of its commit does, and costs no download.

@@ -163,6 +163,8 @@ type release struct {
 	images []imageInfo
 	charts []chartInfo
 	signer signer
+	// signatureRepository holds the signatures of its images and charts, if they are not beside them.
+	signatureRepository string
 }
 
 // at returns the place of a key in the configuration, if the release is not published yet.

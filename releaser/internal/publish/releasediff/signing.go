@@ -1,6 +1,7 @@
 package releasediff
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"errors"
@@ -64,6 +65,7 @@ func (r *reader) findSigner(ctx context.Context, rel *release, files []github.As
 			return nil
 		}
 		for _, img := range rel.images {
+			img.repository = cmp.Or(r.project.Trusted.Sign.Repository, img.repository)
 			if found, imageErr := r.imageSigner(ctx, img); !errors.Is(imageErr, oci.ErrNotFound) {
 				rel.signer = found
 				return imageErr
@@ -127,6 +129,7 @@ func (r *reader) imageSigner(ctx context.Context, img imageInfo) (signer, error)
 }
 
 func (c *comparison) compareSigning() {
+	c.compareSignatureRepository()
 	was, is := c.from.signer, c.to.signer
 	if was.author == nil || is.author == nil && c.to.source == nil {
 		return

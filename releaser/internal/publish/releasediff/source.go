@@ -29,6 +29,7 @@ func (r *reader) describeSource(ctx context.Context, tag version.Tag, source Sou
 	}
 	rel := &release{tag: tag, commit: source.Vars.Commit, source: &source, isRecorded: true, cfg: cfg, vars: source.Vars}
 	rel.signer = signer{key: source.Key, isKeyless: cfg.Sign.Keyless != nil}
+	rel.signatureRepository = cfg.Sign.Repository
 	files := func(name string) ([]byte, error) {
 		return textfile.ReadFile(filepath.Join(source.Dir, name), config.MaxSize)
 	}
@@ -43,11 +44,13 @@ func (r *reader) describeSource(ctx context.Context, tag version.Tag, source Sou
 		for _, a := range source.Built.Assets {
 			if a.Kind == build.KindAdded {
 				rel.assets = append(rel.assets, asset{name: a.Name, at: "hooks.after"})
+				rel.addSignaturesOf(build.KindAdded, a.Name)
 			}
 		}
 	}
 	if hasImageList(source) && !slices.ContainsFunc(rel.assets, func(a asset) bool { return strings.EqualFold(a.name, build.ImageListName) }) {
 		rel.assets = append(rel.assets, asset{name: build.ImageListName, at: "images"})
+		rel.addSignaturesOf(build.KindImageList, build.ImageListName)
 	}
 	addOutlinedPrograms(rel.assets, outline, files)
 	for i := range cfg.Images {
@@ -64,6 +67,7 @@ func (r *reader) describeSource(ctx context.Context, tag version.Tag, source Sou
 		rel.charts = append(rel.charts, chartInfo{name: name, version: vars.ChartVersion, isUmbrella: true})
 	}
 	for i := range rel.charts {
+		rel.addSignaturesOf(build.KindChart, rel.charts[i].file())
 		rel.charts[i].locations, err = chartLocations(cfg, tag.Channel, rel.charts[i].name)
 		rel.charts[i].locations = append(rel.charts[i].locations, onGitHub)
 	}

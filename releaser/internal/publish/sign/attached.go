@@ -29,6 +29,8 @@ type Want struct {
 	Attestations []string
 	// Bundles asks for the signature and the attestations as bundles too.
 	Bundles bool
+	// Repository, if set, holds them in place of the manifest's own.
+	Repository string
 }
 
 // Attached is what one manifest in one repository lacks from trusted signers.
@@ -39,6 +41,8 @@ type Attached struct {
 
 	client  *oci.Client
 	subject name.Digest
+	// store is the repository that holds what is attached.
+	store name.Repository
 	// signatures and attestations are the layers that the tags have, which a write keeps.
 	signatures, attestations []mutate.Addendum
 }
@@ -49,7 +53,12 @@ func Inspect(ctx context.Context, client *oci.Client, repository, digest string,
 	if err != nil {
 		return nil, err
 	}
-	a := &Attached{client: client, subject: repo.Digest(digest)}
+	a := &Attached{client: client, subject: repo.Digest(digest), store: repo}
+	if want.Repository != "" {
+		if a.store, err = client.Repository(want.Repository); err != nil {
+			return nil, err
+		}
+	}
 	wanted := append([]string{PredicateSignature}, want.Attestations...)
 	var signatures, attestations []string
 	var reads errgroup.Group
@@ -146,7 +155,7 @@ func (a *Attached) blob(ctx context.Context, layer v1.Descriptor) ([]byte, error
 	if layer.Size > MaxAttachmentSize {
 		return nil, nil
 	}
-	body, err := a.client.Blob(ctx, a.subject.Context().String(), layer.Digest.String())
+	body, err := a.client.Blob(ctx, a.store.String(), layer.Digest.String())
 	if errors.Is(err, oci.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {

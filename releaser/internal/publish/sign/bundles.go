@@ -23,7 +23,7 @@ const (
 
 // readBundles returns the predicate types that trusted signers have attached as bundles.
 func (a *Attached) readBundles(ctx context.Context, trust Trust, wanted []string) ([]string, error) {
-	listed, err := a.client.Referrers(ctx, a.subject.Context().String(), a.subject.DigestStr())
+	listed, err := a.client.Referrers(ctx, a.store.String(), a.subject.DigestStr())
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (a *Attached) readBundles(ctx context.Context, trust Trust, wanted []string
 
 // bundleAt returns nil if the referrer is gone or holds no bundle.
 func (a *Attached) bundleAt(ctx context.Context, referrer v1.Hash) ([]byte, error) {
-	got, err := a.client.Get(ctx, a.subject.Context().Digest(referrer.String()).String())
+	got, err := a.client.Get(ctx, a.store.Digest(referrer.String()).String())
 	if errors.Is(err, oci.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
@@ -83,5 +83,5 @@ func (a *Attached) writeBundles(ctx context.Context, manifest v1.Descriptor, sta
 	if err != nil {
 		return err
 	}
-	return a.client.AddReferrers(ctx, a.subject.Context().String(), manifest, referrers...)
+	return a.client.AddReferrers(ctx, a.store.String(), manifest, referrers...)
 }

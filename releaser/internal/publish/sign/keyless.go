@@ -145,7 +145,7 @@ func (k *Keyless) inTime(leaf *x509.Certificate, material *protobundle.Verificat
 func ActionsToken(ctx context.Context, transport http.RoundTripper, address, bearer string) (string, error) {
 	u, err := url.Parse(address)
 	if err != nil || address == "" || bearer == "" {
-		return "", fault.Invalid("sign.keyless needs a workflow's OIDC token, and this process cannot get one\nRun it in GitHub Actions, in a job with `permissions: id-token: write`. A dry run needs none.")
+		return "", fault.Invalid("sign.keyless and sign.githubAttestations need a workflow's OIDC token, and this process cannot get one\nRun it in GitHub Actions, in a job with `permissions: id-token: write`. A dry run needs none.")
 	}
 	query := u.Query()
 	query.Set("audience", "sigstore")

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/base64"
+	"encoding/pem"
 	"fmt"
 	"strings"
 
@@ -49,6 +50,20 @@ func (s Signer) Blob(ctx context.Context, data []byte) (d Detached, err error) {
 	d.Bundle, err = protojson.Marshal(made.Bundle)
 	return d, err
 }
+
+// SignatureAndCertificate returns a keyless bundle as the two files that `cosign sign-blob` writes
+// for --output-signature and --output-certificate. Both are in base64.
+func (d Detached) SignatureAndCertificate() (signature, certificate []byte, err error) {
+	var parsed protobundle.Bundle
+	if err := protojson.Unmarshal(d.Bundle, &parsed); err != nil {
+		return nil, nil, err
+	}
+	leaf := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: parsed.GetVerificationMaterial().GetCertificate().GetRawBytes()})
+	return base64.StdEncoding.AppendEncode(nil, parsed.GetMessageSignature().GetSignature()), base64.StdEncoding.AppendEncode(nil, leaf), nil
+}
+
+// LogIsSearchable reports whether a verifier can find the log's entry for a bare signature, as in Rekor v1.
+func (s Signer) LogIsSearchable() bool { return s.Logs() && !s.stampsLayers() }
 
 // Logs reports whether the signer enters its signatures in a transparency log.
 func (s Signer) Logs() bool { return s.log != nil }

@@ -26,8 +26,13 @@ import (
 // layerTypeAnnotation gives the predicate type of a layer under the tag of attestations.
 const layerTypeAnnotation = "predicateType"
 
+// SignatureTag returns the tag that holds a digest's signatures.
+func SignatureTag(digest string) string { return tagOf(digest, "sig") }
+
+func tagOf(digest, suffix string) string { return strings.Replace(digest, ":", "-", 1) + "." + suffix }
+
 func (a *Attached) tag(suffix string) name.Tag {
-	return a.subject.Tag(strings.Replace(a.subject.DigestStr(), ":", "-", 1) + "." + suffix)
+	return a.store.Tag(tagOf(a.subject.DigestStr(), suffix))
 }
 
 // readSignatures returns [PredicateSignature] among its results if a trusted signer has signed.

@@ -35,6 +35,7 @@ func (c *candidate) connect(ctx context.Context, step *reconcile.Step) (*pusher,
 	p := &pusher{candidate: c, signer: signer, pushed: map[string]record.Image{}, registry: &registry.Target{
 		Client: project.Registry, Signer: func(context.Context) (sign.Signer, error) { return signer, nil }, Private: c.cfg.PrivateRegistries,
 		ServerURL: project.ServerURL, ConfigFile: project.ConfigFile, Builder: project.Builder, Invocation: project.Invocation, Branch: c.Branch,
+		SignatureRepository: c.cfg.Sign.Repository,
 		ProjectIsPrivate: func(ctx context.Context) (bool, error) {
 			described, err := project.GitHub.API.Repository(ctx, project.Repository)
 			return described.Private, err
@@ -85,7 +86,8 @@ func (p *pusher) findPushed(ctx context.Context, step *reconcile.Step, image con
 func (p *pusher) input(images []record.Image, built *prepare.Built) target.Input {
 	rec := &record.Record{
 		Repository: p.project.Repository, Commit: string(p.Commit), Images: images, Settings: &record.Settings{},
-		Tools: record.Tools{Slipway: p.project.Version}, Signatures: record.Signatures{Bundles: true, Logged: p.signer.Logs()},
+		Tools:      record.Tools{Slipway: p.project.Version},
+		Signatures: record.Signatures{Bundles: true, Logged: p.signer.Logs(), Repository: p.registry.SignatureRepository},
 	}
 	if built != nil {
 		rec.Tools.Go = built.GoVersion

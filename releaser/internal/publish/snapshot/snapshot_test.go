@@ -245,3 +245,17 @@ func TestKeylessSnapshotsHaveAnIdentityOfTheirOwn(t *testing.T) {
 		l.refuses("main", commit, want)
 	}
 }
+
+func TestSnapshotsAreSignedInTheSignatureRepository(t *testing.T) {
+	const signatures = "ghcr.io/acme/signatures"
+	l := newLab(t, "sign: {repository: "+signatures+"}\n")
+	commit := l.commit("main", "1")
+	digest, trust := l.push("main", commit).Digest, sign.Trust{Keys: []crypto.PublicKey{l.key.Public()}}
+	want := sign.Want{Bundles: true, Attestations: []string{sign.PredicateSBOM, sign.PredicateProvenance}, Repository: signatures}
+	if l.signedBy(trust, digest) || !must(sign.Inspect(t.Context(), l.clients.Registry, imageRepo, digest, trust, want)).Whole() {
+		t.Errorf("the image is signed beside itself, or not in %s", signatures)
+	}
+	if l.push("main", commit); len(l.box.Writes()) > 0 {
+		t.Errorf("a rerun wrote %q", l.box.Writes())
+	}
+}

@@ -72,6 +72,9 @@ func registryHosts(cfg *config.Config) []string {
 	for _, image := range cfg.Images {
 		repositories = append(repositories, image.Repositories...)
 	}
+	if cfg.Sign.Repository != "" && len(repositories) > 0 {
+		repositories = append(repositories, cfg.Sign.Repository)
+	}
 	var hosts []string
 	for _, repository := range repositories {
 		host, _, _ := strings.Cut(repository, "/")

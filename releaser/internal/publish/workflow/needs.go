@@ -61,9 +61,21 @@ func (v view) KeySecrets() []Secret {
 	return append(secrets, Secret{Name: "COSIGN_PASSWORD", Description: "the password of the signing key"})
 }
 
+func (v view) chartKeySecrets() []Secret {
+	settings := v.Config.Charts.Provenance
+	if settings == nil {
+		return nil
+	}
+	password := Secret{config.ChartKeyPasswordVariable, "the passphrase of the charts' OpenPGP key", true}
+	if settings.Keyring != "" {
+		return []Secret{password}
+	}
+	return []Secret{{Name: config.ChartKeyVariable, Description: "the secret OpenPGP key that signs the charts, armored or in base64"}, password}
+}
+
 // PublishSecrets lists what `slipway release` reads from variables of the same names.
 func (v view) PublishSecrets() []Secret {
-	secrets := v.KeySecrets()
+	secrets := append(v.KeySecrets(), v.chartKeySecrets()...)
 	for _, name := range slices.Concat(v.Config.Website.Variables(v.Config.GitHub), v.Config.Announce.Variables()) {
 		secret := Secret{Name: name, Description: "the webhook's URL"}
 		switch name {

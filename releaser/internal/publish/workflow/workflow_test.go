@@ -35,6 +35,10 @@ images:
     dockerfile: Dockerfile
     repositories: [123456789012.dkr.ecr.eu-west-1.amazonaws.com/proxy, public.ecr.aws/acme/proxy, quay.io/acme/proxy]
 `
+	signing = bare + `
+sign: {githubAttestations: true, repository: quay.io/acme/signatures}
+charts: {provenance: {}, oci: [ghcr.io/acme/charts], packages: [{name: core, path: chart}]}
+`
 	large = bare + `
 dist: "out #1"
 bump: [{file: VERSION, pattern: '(.+)'}]
@@ -64,6 +68,7 @@ func projects(t *testing.T) map[string]project {
 		"small":         {small, Options{Action: action(someCommit, "devel"), GoVersionFile: "go.mod"}},
 		"large":         {large, Options{Action: action(someCommit, "v1.0.0"), GoVersionFile: "src/go.mod", DefaultBranch: "c++", ConfigFile: "it's here/#1.yaml"}},
 		"feedless":      {feedless, Options{Action: action(someCommit, "v1.0.0")}},
+		"signing":       {signing, Options{Action: action(someCommit, "v1.0.0")}},
 		"ecr":           {onECR, Options{Action: action(someCommit, "v1.0.0"), LFS: true, Submodules: true}},
 		"enterprise":    {small, Options{Action: action(someCommit, "v1.0.0"), GoVersionFile: "go.mod", Sharded: true, Enterprise: true}},
 		"snapshots":     {small + "snapshot: {branches: [main, 'c++/*'], images: [{name: gull, repositories: [quay.io/acme/gull-dev]}]}\n", Options{Action: action(someCommit, "v1.0.0"), GoVersionFile: "go.mod"}},
@@ -203,6 +208,9 @@ func TestWorkflowsFollowTheConfiguration(t *testing.T) {
 		"ecr": "[v[0-9]*] [stable] [{23 4 * * 2}]\n[build gate plan publish rehearse setup shard tag] map[contents:write id-token:write pages:write]\n" +
 			"COSIGN_PRIVATE_KEY COSIGN_PASSWORD REGISTRY_QUAY_IO_USERNAME REGISTRY_QUAY_IO_PASSWORD " +
 			"REGISTRY_123456789012_DKR_ECR_EU_WEST_1_AMAZONAWS_COM_ROLE REGISTRY_PUBLIC_ECR_AWS_ROLE",
+		"signing": "[v[0-9]*] [stable] [{23 4 * * 2}]\n[build gate plan publish rehearse setup tag] " +
+			"map[attestations:write contents:write id-token:write packages:write pages:write]\n" +
+			"COSIGN_PRIVATE_KEY COSIGN_PASSWORD SLIPWAY_CHART_KEY REGISTRY_QUAY_IO_USERNAME REGISTRY_QUAY_IO_PASSWORD",
 		"enterprise": "[v[0-9]*] [stable] [{23 4 * * 2}]\n[build gate plan publish rehearse setup shard tag] map[contents:write pages:write]\n" +
 			"COSIGN_PRIVATE_KEY COSIGN_PASSWORD REGISTRY_GHCR_IO_USERNAME REGISTRY_GHCR_IO_PASSWORD",
 	} {

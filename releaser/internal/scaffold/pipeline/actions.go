@@ -44,8 +44,10 @@ func (sh *shell) action(uses string, with map[string]string, s scope) map[string
 			sh.other("CR_RELEASE_NOTES_FILE", "a chart release's notes come from the commits or from GitHub")
 		}
 		if sh.vars["CR_SIGN"] == "true" {
-			sh.other("CR_SIGN", "writes a provenance file, and Slipway signs charts with cosign")
+			sh.other(HelmProvenance, "")
 		}
+	case "actions/attest-build-provenance":
+		sh.other(GitHubAttestation, "")
 	case "stefanprodan/helm-gh-pages":
 		index := Index{Branch: with["branch"], Folder: cmp.Or(with["index_dir"], with["target_dir"]), URL: with["charts_url"]}
 		if owner, own, _ := strings.Cut(sh.Name, "/"); with["owner"]+with["repository"] != "" {

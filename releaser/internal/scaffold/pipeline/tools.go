@@ -128,7 +128,7 @@ func (sh *shell) helm(words []string) {
 		sh.Charts = append(sh.Charts, Chart{Origin: sh.origin, Index: &Index{URL: a.value("url")}})
 	}
 	if a.has("sign") {
-		sh.other("helm package --sign", "writes a provenance file, and Slipway signs charts with cosign")
+		sh.other(HelmProvenance, "")
 	}
 }
 
@@ -141,7 +141,9 @@ func (sh *shell) packageCharts(version string, folders []string) {
 func (sh *shell) chartReleaser(words []string) {
 	a := parseArguments(words, "p", "package-path", "o", "owner", "r", "git-repo", "t", "token", "config", "pages-branch", "release-name-template", "i", "index-path")
 	if folders, ok := a.after("package"); ok {
-		sh.packageCharts("", folders)
+		if sh.packageCharts("", folders); a.has("sign") {
+			sh.other(HelmProvenance, "")
+		}
 	}
 	if _, ok := a.after("upload"); ok && a.has("git-repo") && !strings.EqualFold(a.value("git-repo"), path.Base(sh.Name)) {
 		sh.other("cr upload", "makes a GitHub release for each chart in another repository, and Slipway writes only the Helm repository there")
@@ -168,7 +170,7 @@ func (sh *shell) cosign(words []string) {
 		sh.other("cosign sign -a", "adds annotations that users may verify, and Slipway's signatures lack them")
 	}
 	if sh.vars["COSIGN_REPOSITORY"] != "" {
-		sh.other("COSIGN_REPOSITORY", "keeps signatures in another repository, and Slipway puts them beside the image")
+		sh.other(SignatureRepository, sh.vars["COSIGN_REPOSITORY"])
 	}
 }
 
@@ -184,6 +186,15 @@ func (sh *shell) goreleaser(words []string) {
 		}
 	}
 }
+
+// The steps of an [Other] that are settings of signatures.
+const (
+	HelmProvenance    = "Helm's provenance files"
+	GitHubAttestation = "GitHub's attestations"
+	Certificates      = "certificates of keyless signatures"
+	// SignatureRepository has the repository as its What.
+	SignatureRepository = "COSIGN_REPOSITORY"
+)
 
 // NotesFile is the step of an [Other] that gives GoReleaser its release notes.
 const NotesFile = "goreleaser --release-notes"

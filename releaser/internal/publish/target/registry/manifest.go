@@ -28,6 +28,7 @@ const maxSubjects = 4
 type observed struct {
 	complete bool
 	// digests are its own and then those in its index. Attached has an entry for each.
+	// Both are empty where another location looks after the signatures.
 	digests  []string
 	attached []*sign.Attached
 }
@@ -39,7 +40,7 @@ func (t *Target) signedManifest(in target.Input, at record.Location) reconcile.P
 		if err != nil {
 			return reconcile.Plan{}, err
 		}
-		finding := reconcile.Finding{Surface: "signed", Subject: at.Repository, State: reconcile.OK, Detail: "signature, SBOM, provenance"}
+		finding := reconcile.Finding{Surface: "signed", Subject: at.Repository, State: reconcile.OK, Detail: signedDetail(in.Seal.Record)}
 		if lacks := have.lacks(); len(lacks) > 0 {
 			finding = finding.With(reconcile.Missing, at.Digest+" lacks its "+strings.Join(lacks, ", "))
 		}
@@ -48,13 +49,16 @@ func (t *Target) signedManifest(in target.Input, at record.Location) reconcile.P
 }
 
 func (o observed) lacks() (lacks []string) {
-	own, platforms := o.attached[0], o.attached[1:]
 	add := func(what string, missing bool) {
 		if missing {
 			lacks = append(lacks, what)
 		}
 	}
 	add("content", !o.complete)
+	if len(o.attached) == 0 {
+		return lacks
+	}
+	own, platforms := o.attached[0], o.attached[1:]
 	add("signature", slices.Contains(own.MissingTags, sign.PredicateSignature))
 	add("attestations", slices.ContainsFunc(own.MissingTags, func(p string) bool { return p != sign.PredicateSignature }))
 	add("bundles", len(own.MissingBundles) > 0)
@@ -62,7 +66,15 @@ func (o observed) lacks() (lacks []string) {
 	return lacks
 }
 
+func (o observed) lacksAttestations() bool {
+	return len(o.attached) > 0 && o.attached[0].LacksAttestations()
+}
+
 func (t *Target) inspect(ctx context.Context, in target.Input, at record.Location) (observed, error) {
+	if !signsAt(in.Seal.Record, at) {
+		complete, err := t.Client.Complete(ctx, at.ByDigest())
+		return observed{complete: complete}, err
+	}
 	trust, err := t.trustFor(ctx, in)
 	if err != nil {
 		return observed{}, err
@@ -79,7 +91,7 @@ func (t *Target) inspect(ctx context.Context, in target.Input, at record.Locatio
 		return err
 	})
 	for i, digest := range have.digests {
-		want := sign.Want{Bundles: in.Seal.Signatures.Bundles}
+		want := sign.Want{Bundles: in.Seal.Signatures.Bundles, Repository: in.Seal.Signatures.Repository}
 		if i == 0 {
 			want.Attestations = []string{sign.PredicateProvenance, sign.PredicateSBOM}
 		}
@@ -111,7 +123,7 @@ func (t *Target) trustFor(ctx context.Context, in target.Input) (sign.Trust, err
 // complete writes what is missing. The content goes first, since some registries refuse a referrer without its subject.
 func (t *Target) complete(ctx context.Context, step *reconcile.Step, in target.Input, at record.Location, have observed) (err error) {
 	var built target.Manifest
-	if !have.complete || have.attached[0].LacksAttestations() {
+	if !have.complete || have.lacksAttestations() {
 		if built, err = in.Artifacts.Manifest(ctx, step, at); err != nil {
 			return err
 		}
@@ -126,7 +138,7 @@ func (t *Target) complete(ctx context.Context, step *reconcile.Step, in target.I
 		return nil
 	}
 	var predicates map[string]json.RawMessage
-	if have.attached[0].LacksAttestations() {
+	if have.lacksAttestations() {
 		if predicates, err = t.predicates(in.Seal.Record, built); err != nil {
 			return err
 		}

@@ -27,6 +27,8 @@ type Target struct {
 	// Trust returns whose signatures count. Signer is asked for only when there is something to sign.
 	Trust  func() (sign.Trust, error)
 	Signer func(context.Context) (sign.Signer, error)
+	// SignatureRepository, if set, is where new releases are signed. For a sealed one its record says.
+	SignatureRepository string
 	// Private lists the hosts and repositories that users pull from with credentials.
 	Private []string
 	// ProjectIsPrivate reports whether the project's own repository is, and so its packages may be.
@@ -43,7 +45,11 @@ func (*Target) Name() string { return "promote" }
 // Check proves the right to push.
 func (t *Target) Check(ctx context.Context, _ *reconcile.Step, c target.Candidate) error {
 	var checks []func() error
-	for _, repository := range slices.Compact(slices.Sorted(slices.Values(c.Repositories()))) {
+	repositories := slices.Clone(c.Repositories())
+	if separate := t.signatureRepository(c); separate != "" && len(repositories) > 0 {
+		repositories = append(repositories, separate)
+	}
+	for _, repository := range slices.Compact(slices.Sorted(slices.Values(repositories))) {
 		checks = append(checks, func() error { return t.Client.CheckPush(ctx, repository) })
 	}
 	return target.CheckAll(checks...)
@@ -132,11 +138,11 @@ func (t *Target) pulls(in target.Input, reference func(record.Location) string) 
 			all = append(all, record.Location{Repository: image.PullAs, Tag: image.Tag, Digest: image.Digest})
 		}
 	}
-	return each(all, func(at record.Location) reconcile.Planner {
+	return append(t.signaturePull(in), each(all, func(at record.Location) reconcile.Planner {
 		return func(ctx context.Context, _ *reconcile.Step) (reconcile.Plan, error) {
 			return t.planPull(ctx, in, at, reference(at))
 		}
-	})
+	})...)
 }
 
 // planPull reports only what is wrong. No write would help, so its plan has a blocker.
@@ -154,13 +160,17 @@ func (t *Target) planPull(ctx context.Context, in target.Input, at record.Locati
 		}
 		if !expected {
 			finding = finding.With(reconcile.Missing, "needs credentials")
-			blocker = fmt.Errorf("%s cannot be pulled without credentials\nMake the package public (a new one on GHCR is private), or list it under privateRegistries.", at.Repository)
+			blocker = errPrivate(at.Repository)
 		}
 	}
 	if finding.State == reconcile.OK {
 		return reconcile.Plan{}, nil
 	}
 	return reconcile.Plan{Findings: []reconcile.Finding{finding}, Blocker: blocker}, nil
+}
+
+func errPrivate(repository string) error {
+	return fmt.Errorf("%s cannot be pulled without credentials\nMake the package public (a new one on GHCR is private), or list it under privateRegistries.", repository)
 }
 
 func (t *Target) meantToBePrivate(ctx context.Context, in target.Input, repository string) (bool, error) {
