@@ -834,6 +834,11 @@ spec:
                   feed:
                     description: Where the product's releases are listed.
                     properties:
+                      acceptExpired:
+                        description: |-
+                          Accepts a feed at an oci:// address that has expired on its way in, and so may not know of a withdrawal.
+                          One that is older than a feed seen before is still refused.
+                        type: boolean
                       caBundle:
                         description: PEM certificates to trust besides the system's,
                           for the feed and the charts.
@@ -845,6 +850,12 @@ spec:
                         maxLength: 40
                         minLength: 2
                         pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,6}ms)?$
+                        type: string
+                      loginSecretName:
+                        description: A Secret with the keys username and password.
+                          They are sent to the feed's host, for the feed and the charts
+                          there, and to no other.
+                        maxLength: 253
                         type: string
                       mirrors:
                         description: Places to ask for a chart first, each written
@@ -869,19 +880,32 @@ spec:
                           rule: self.all(k, k.contains('BEGIN PUBLIC KEY'))
                       registrySecretName:
                         description: A Secret of type kubernetes.io/dockerconfigjson,
-                          for charts in a private registry.
+                          for a feed or charts in a private registry.
                         maxLength: 253
                         type: string
                       url:
+                        description: |-
+                          An https URL, or oci://REGISTRY/PREFIX/PROJECT for a registry that slipway bundle push has filled.
+                          Charts and images then come from that registry too.
                         maxLength: 2048
                         type: string
                         x-kubernetes-validations:
-                        - message: must be an https URL, such as https://acme.github.io/tern/feed.json
+                        - message: must be an https URL, such as https://acme.github.io/tern/feed.json,
+                            or oci://REGISTRY/PREFIX/PROJECT
                           rule: self.startsWith('https://') || self.startsWith('http://')
+                            || self.startsWith('oci://')
                     required:
                     - publicKeys
                     - url
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .url
+                      message: must not hold a login; put that in a Secret, and set
+                        loginSecretName
+                      rule: '!self.url.matches(''^[a-z]+://[^/]*@'')'
+                    - fieldPath: .acceptExpired
+                      message: is only for a feed at an oci:// address
+                      rule: '!has(self.acceptExpired) || !self.acceptExpired || self.url.startsWith(''oci://'')'
                   includeDefaultPackages:
                     description: Installs all packages that are not optional, besides
                       those that packages lists.

@@ -107,6 +107,7 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an https URL, such as https://dl.k8s.io/release/stable.txt
                   rule: self.startsWith('https://') || self.startsWith('http://')
+                    || self.startsWith('oci://')
             type: object
           status:
             default:

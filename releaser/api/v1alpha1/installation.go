@@ -116,9 +116,14 @@ type InstallationSpec struct {
 }
 
 // A Feed locates a product's signed list of releases.
+//
+// +kubebuilder:validation:XValidation:rule="!self.url.matches('^[a-z]+://[^/]*@')",message="must not hold a login; put that in a Secret, and set loginSecretName",fieldPath=".url"
+// +kubebuilder:validation:XValidation:rule="!has(self.acceptExpired) || !self.acceptExpired || self.url.startsWith('oci://')",message="is only for a feed at an oci:// address",fieldPath=".acceptExpired"
 type Feed struct {
+	// An https URL, or oci://REGISTRY/PREFIX/PROJECT for a registry that slipway bundle push has filled.
+	// Charts and images then come from that registry too.
 	// +kubebuilder:validation:MaxLength=2048
-	// +kubebuilder:validation:XValidation:rule="self.startsWith('https://') || self.startsWith('http://')",message="must be an https URL, such as https://acme.github.io/tern/feed.json"
+	// +kubebuilder:validation:XValidation:rule="self.startsWith('https://') || self.startsWith('http://') || self.startsWith('oci://')",message="must be an https URL, such as https://acme.github.io/tern/feed.json, or oci://REGISTRY/PREFIX/PROJECT"
 	URL string `json:"url"`
 	// The PEM keys that may sign the feed, such as the project's cosign.pub. Their successors are followed.
 	// +kubebuilder:validation:MinItems=1
@@ -134,7 +139,15 @@ type Feed struct {
 	// +kubebuilder:validation:MaxLength=65536
 	// +optional
 	CABundle string `json:"caBundle,omitempty"`
-	// A Secret of type kubernetes.io/dockerconfigjson, for charts in a private registry.
+	// A Secret with the keys username and password. They are sent to the feed's host, for the feed and the charts there, and to no other.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	LoginSecretName string `json:"loginSecretName,omitempty"`
+	// Accepts a feed at an oci:// address that has expired on its way in, and so may not know of a withdrawal.
+	// One that is older than a feed seen before is still refused.
+	// +optional
+	AcceptExpired bool `json:"acceptExpired,omitempty"`
+	// A Secret of type kubernetes.io/dockerconfigjson, for a feed or charts in a private registry.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	RegistrySecretName string `json:"registrySecretName,omitempty"`

@@ -62,6 +62,7 @@ const (
 	ReasonSoaking            = "Soaking"
 	ReasonWaitingForRollout  = "WaitingForRollout"
 	ReasonWaitingForWindow   = "WaitingForWindow"
+	ReasonWaitingForBundle   = "WaitingForBundle"
 	ReasonFailedBefore       = "FailedBefore"
 	ReasonNoPath             = "NoPath"
 	ReasonAhead              = "Ahead"
@@ -71,6 +72,7 @@ const (
 // The reasons of FeedReady.
 const (
 	ReasonVerified        = "Verified"
+	ReasonExpiryAccepted  = "ExpiryAccepted"
 	ReasonFeedUnavailable = "FeedUnavailable"
 	ReasonFeedUntrusted   = "FeedUntrusted"
 	ReasonFeedExpired     = "FeedExpired"

@@ -41,7 +41,7 @@ type VersionCheckSpec struct {
 	// The endpoint that names the latest version: a plain version, a version.json or a signed feed.
 	// +kubebuilder:default="https://dl.k8s.io/release/stable.txt"
 	// +kubebuilder:validation:MaxLength=2048
-	// +kubebuilder:validation:XValidation:rule="self.startsWith('https://') || self.startsWith('http://')",message="must be an https URL, such as https://dl.k8s.io/release/stable.txt"
+	// +kubebuilder:validation:XValidation:rule="self.startsWith('https://') || self.startsWith('http://') || self.startsWith('oci://')",message="must be an https URL, such as https://dl.k8s.io/release/stable.txt"
 	// +optional
 	URL string `json:"url,omitempty"`
 	// The channel of a version.json or a feed. The default is the feed's own, the only one, or stable.

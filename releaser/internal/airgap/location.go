@@ -31,6 +31,14 @@ type Location struct {
 // IsAddress reports whether a feed's address is one in a registry.
 func IsAddress(address string) bool { return strings.HasPrefix(address, Scheme) }
 
+// PrefixOf returns the prefix of a feed's address, or nothing if that is not one in a registry.
+func PrefixOf(address string) string {
+	if at, err := ParseLocation(address); err == nil && IsAddress(address) {
+		return at.Prefix
+	}
+	return ""
+}
+
 // NewLocation checks a prefix as a user wrote it, with or without the scheme.
 func NewLocation(prefix, project string) (Location, error) {
 	return ParseLocation(strings.TrimRight(prefix, "/") + "/" + project)

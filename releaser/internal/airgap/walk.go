@@ -152,7 +152,7 @@ func (w walker) text(key, text string) string {
 	}
 	var out strings.Builder
 	for line := range strings.Lines(w.document(text)) {
-		out.WriteString(w.line(key, line))
+		out.WriteString(w.templates(w.line(key, line)))
 	}
 	return out.String()
 }
@@ -185,6 +185,22 @@ func (w walker) line(key, line string) string {
 		}
 	}
 	return out.String() + line[done:]
+}
+
+// beforeVariable matches a word up to the tag or digest that a template or a shell fills in.
+var beforeVariable = regexp.MustCompile(`([\w.:/-]+)((?::[\w.-]*|@(?:sha256:)?)[{$%])`)
+
+// templates edits the repository in texts such as ghcr.io/acme/proxy:{{ .Values.tag }}.
+func (w walker) templates(line string) string {
+	return beforeVariable.ReplaceAllStringFunc(line, func(found string) string {
+		match := beforeVariable.FindStringSubmatch(found)
+		if ref := imageref.Split(match[1]); ref.Valid() && ref.HasHost() && !ref.HasTag {
+			if to, ok := w.edit(mention{Ref: ref}); ok {
+				return to.Text + match[2]
+			}
+		}
+		return found
+	})
 }
 
 // holdsContainers reports whether key is that of a list of containers, in a pod's spec or in a custom resource.

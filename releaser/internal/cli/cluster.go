@@ -32,6 +32,9 @@ type clusterFlags struct {
 
 	feed                     string
 	keys, mirrors, plainHTTP []string
+	acceptExpired            bool
+	// given reports whether a flag is on the command line. It is nil until the flags are registered.
+	given func(name string) bool
 
 	timeout           time.Duration
 	dryRun, skipTests bool
@@ -39,7 +42,9 @@ type clusterFlags struct {
 
 func (f *clusterFlags) register(command *cobra.Command) {
 	set := command.Flags()
-	set.StringVar(&f.feed, "feed", "", "the `URL` or path of the project's feed.json; the cluster remembers it")
+	set.StringVar(&f.feed, "feed", "", "the `URL` or path of the project's feed.json, or oci://REGISTRY/PREFIX/PROJECT; the cluster remembers it")
+	set.BoolVar(&f.acceptExpired, "accept-expired", false, "accept an oci:// feed that has expired; the cluster remembers it until it is given --accept-expired=false")
+	f.given = set.Changed
 	set.StringArrayVar(&f.keys, "key", nil, "the project's public key `FILE`; may be repeated; the cluster remembers it")
 	set.StringVarP(&f.namespace, "namespace", "n", "", "the product's `NAMESPACE` (default: where it is installed, else its name)")
 	set.StringVar(&f.product, "product", "", "the product's `NAME`, if the cluster has several")
@@ -96,6 +101,9 @@ func (a *app) product(f clusterFlags) (install.Product, error) {
 	p.Keys, keysErr = readKeyFlags(f.keys)
 	if f.feed != "" {
 		p.FeedURL, feedErr = source.Locate(f.feed)
+	}
+	if f.given != nil && f.given("accept-expired") {
+		p.AcceptExpired = &f.acceptExpired
 	}
 	p.Source = f.source()
 	p.Engine.Mirrors, mirrorsErr = parseMirrors(f.mirrors)

@@ -104,7 +104,7 @@ func (a *app) serveFeed(ctx context.Context, f serveFlags) error {
 // startMirror makes the first copy. A server can start without that if it has an earlier one.
 func (a *app) startMirror(ctx context.Context, f serveFlags) (m feedserver.Mirror, err error) {
 	m.Dir, m.Charts = f.dir, clusterFlags{plainHTTP: f.plainHTTP}.source()
-	m.Upstream = versioncheck.Endpoint{URL: f.upstream, Transport: m.Charts.Transport, PlainHTTP: f.plainHTTP, Retry: m.Charts.Retry}
+	m.Upstream = versioncheck.Endpoint{URL: f.upstream, Transport: m.Charts.Transport, PlainHTTP: f.plainHTTP, Retry: m.Charts.Retry, Keychain: m.Charts.Registry.Keychain}
 	if m.Upstream.Trust.Keys, err = readKeyFlags(f.keys); err != nil {
 		return m, err
 	}

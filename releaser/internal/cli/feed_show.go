@@ -5,7 +5,6 @@ import (
 	"crypto"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -15,14 +14,12 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/fault"
-	"github.com/slipway/slipway/releaser/internal/httpx"
 	"github.com/slipway/slipway/releaser/internal/publish/feedadmin"
-	"github.com/slipway/slipway/releaser/internal/retry"
 )
 
 func (a *app) feedShowCommand() *cobra.Command {
 	var address string
-	var keyFiles []string
+	var keyFiles, plainHTTP []string
 	command := &cobra.Command{
 		Use:   "show",
 		Short: "Verify a feed and list its releases",
@@ -37,7 +34,7 @@ one that is served there, as a cluster would see it.`,
 			if err != nil {
 				return err
 			}
-			f, err := a.readFeed(command.Context(), address, keys)
+			f, err := a.readFeed(command.Context(), address, keys, plainHTTP)
 			if err != nil {
 				return err
 			}
@@ -47,14 +44,15 @@ one that is served there, as a cluster would see it.`,
 			return a.print(f, describeFeed(f, ""))
 		},
 	}
-	command.Flags().StringVar(&address, "feed", "", "the feed's `URL` or file")
+	command.Flags().StringVar(&address, "feed", "", "the feed's `URL` or file, or oci://REGISTRY/PREFIX/PROJECT")
+	command.Flags().StringSliceVar(&plainHTTP, "plain-http", nil, "a `HOST` besides loopback that may be reached without TLS")
 	keyFlag(command, &keyFiles)
 	return command
 }
 
-func (a *app) readFeed(ctx context.Context, address string, keys []crypto.PublicKey) (*feed.Feed, error) {
+func (a *app) readFeed(ctx context.Context, address string, keys []crypto.PublicKey, plainHTTP []string) (*feed.Feed, error) {
 	if address != "" {
-		return a.servedFeed(ctx, address, keys)
+		return a.servedFeed(ctx, address, keys, plainHTTP)
 	}
 	_, w, req, err := a.connect(ctx, "")
 	if err != nil {
@@ -107,7 +105,7 @@ func marksOf(r feed.Release, head string) string {
 	return strings.Join(marks, ", ")
 }
 
-func (a *app) servedFeed(ctx context.Context, address string, keys []crypto.PublicKey) (*feed.Feed, error) {
+func (a *app) servedFeed(ctx context.Context, address string, keys []crypto.PublicKey, plainHTTP []string) (*feed.Feed, error) {
 	if len(keys) == 0 {
 		return nil, fault.Invalid("--feed needs --key\nName the project's cosign.pub.")
 	}
@@ -115,6 +113,5 @@ func (a *app) servedFeed(ctx context.Context, address string, keys []crypto.Publ
 	if err != nil {
 		return nil, err
 	}
-	client := source.Client{Transport: httpx.New(httpx.Options{Proxy: http.ProxyFromEnvironment}), Retry: retry.Default()}
-	return client.Feed(ctx, address, feed.Trust{Keys: keys, AllowExpired: true})
+	return clusterFlags{plainHTTP: plainHTTP}.source().Feed(ctx, address, feed.Trust{Keys: keys, AllowExpired: true})
 }

@@ -206,7 +206,8 @@ func packageNames(ctx context.Context, p install.Product) (names []string) {
 	read := p.ReadFeed
 	if p.FeedURL != "" && len(p.Keys) > 0 {
 		read = func(ctx context.Context) (*feed.Feed, error) {
-			return p.Source.Feed(ctx, p.FeedURL, feed.Trust{Keys: p.Keys, AllowExpired: true})
+			fetched, err := p.Source.Fetch(ctx, p.FeedURL, feed.Trust{Keys: p.Keys, AllowExpired: true})
+			return fetched.Feed, err
 		}
 	}
 	f, err := read(ctx)

@@ -39,6 +39,8 @@ type productStatus struct {
 	versioncheck.Offer
 	// FeedError says why the fields above are not known.
 	FeedError string `json:"feedError,omitempty"`
+	// FeedExpired is when the feed expired, if it has and that is accepted.
+	FeedExpired time.Time `json:"feedExpired,omitzero"`
 
 	// Installation is the one that manages the product. InstallationError says why that is not known.
 	Installation      *installationStatus `json:"installation,omitempty"`
@@ -150,6 +152,9 @@ func (s *productStatus) readDrift(ctx context.Context, p install.Product, named 
 
 func (s *productStatus) readFeed(ctx context.Context, p install.Product) {
 	f, err := p.ReadFeed(ctx)
+	if err == nil && !p.Engine.Now().Before(f.Expires) {
+		s.FeedExpired = f.Expires
+	}
 	if err == nil {
 		s.Offer, err = versioncheck.OfferOf(f, s.Channel, s.Version)
 	}
@@ -171,6 +176,11 @@ func (s productStatus) text() string {
 		facts.add("Previous", s.Previous)
 	}
 	facts.add("Feed", s.FeedURL)
+	if !s.FeedExpired.IsZero() {
+		facts.add("Expired", "on "+s.FeedExpired.Format(time.DateOnly)+", which is accepted; the feed may not know of a withdrawal")
+	} else if s.AcceptExpired {
+		facts.add("Expiry", "would be accepted")
+	}
 	for _, m := range s.Mirrors {
 		facts.add("Mirror", m.From+"="+m.To)
 	}

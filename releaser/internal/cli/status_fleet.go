@@ -14,6 +14,7 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
+	"github.com/slipway/slipway/releaser/internal/cluster/state"
 )
 
 // A fleetStatus is what the operator has last said of a Fleet. No member cluster is asked.
@@ -66,7 +67,7 @@ func listResource(ctx context.Context, p install.Product, resource string, list 
 func isFleetOf(f *v1alpha1.Fleet, p install.Product) bool {
 	matches := func(wanted, found string) bool { return wanted == "" || wanted == found }
 	address, _ := source.Locate(f.Spec.Template.Feed.URL) // one that cannot be read matches no flag
-	return matches(p.Engine.Name, f.Status.Product) && matches(p.FeedURL, address) && matches(p.Engine.Namespace, cmp.Or(f.Spec.Template.Namespace, f.Status.Product))
+	return matches(p.Engine.Name, f.Status.Product) && (p.FeedURL == "" || state.Feed{URL: address}.IsAt(p.FeedURL)) && matches(p.Engine.Namespace, cmp.Or(f.Spec.Template.Namespace, f.Status.Product))
 }
 
 func describeFleet(f *v1alpha1.Fleet) fleetStatus {

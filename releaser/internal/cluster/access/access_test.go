@@ -126,7 +126,7 @@ func TestPrivateCAsAndProxies(t *testing.T) {
 	read := func(feeds *access.Feeds, address, bundle string) error {
 		opened, err := feeds.Open(t.Context(), v1alpha1.Feed{URL: address, PublicKeys: []string{key}, CABundle: bundle})
 		if err == nil {
-			_, err = opened.Feed(t.Context(), opened.URL, feed.Trust{Keys: opened.Keys, Now: time.Now()})
+			_, err = opened.Fetch(t.Context(), feed.Trust{Keys: opened.Keys, Now: time.Now()})
 		}
 		return err
 	}

@@ -26,6 +26,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/httpx"
@@ -57,6 +58,14 @@ type Feed struct {
 	source.Reader
 	URL  string
 	Keys []crypto.PublicKey
+	// AcceptExpired is the spec's.
+	AcceptExpired bool
+}
+
+// Fetch reads the feed at the spec's URL.
+func (f Feed) Fetch(ctx context.Context, trust feed.Trust) (source.Fetched, error) {
+	trust.AllowExpired = f.AcceptExpired
+	return f.Reader.Fetch(ctx, f.URL, trust)
 }
 
 // Open makes no request to the feed's host. What it refuses is [fault.ErrInvalid].
@@ -73,9 +82,11 @@ func (f *Feeds) Open(ctx context.Context, spec v1alpha1.Feed) (Feed, error) {
 	if err != nil {
 		return Feed{}, err
 	}
-	return Feed{URL: address, Keys: keys, Reader: source.Reader{
+	// Whoever lacks a login must not be served what another's has fetched, nor fail for another's.
+	route := sha256.Sum256(fmt.Append(nil, spec.CABundle, client.Login, client.Registry.Keychain))
+	return Feed{URL: address, Keys: keys, AcceptExpired: spec.AcceptExpired && airgap.IsAddress(address), Reader: source.Reader{
 		Cache: f.Cache, Client: client, Interval: max(spec.Interval.Or(time.Hour), minInterval),
-		Route: fmt.Sprintf("%x", sha256.Sum256([]byte(spec.CABundle))),
+		Route: fmt.Sprintf("%x", route),
 	}}, nil
 }
 
@@ -136,6 +147,11 @@ func (f *Feeds) client(ctx context.Context, spec v1alpha1.Feed) (*source.Client,
 		}
 		client.Mirrors = append(client.Mirrors, mirror)
 	}
+	if spec.LoginSecretName != "" {
+		if client.Login, err = f.login(ctx, spec.LoginSecretName); err != nil {
+			return nil, err
+		}
+	}
 	if spec.RegistrySecretName != "" {
 		client.Registry.Keychain, err = f.keychain(ctx, spec.RegistrySecretName)
 	}
@@ -171,6 +187,20 @@ func (f *Feeds) TLS(bundle string) (*tls.Config, error) {
 		return nil, fault.Invalid("feed.caBundle holds no certificate\nGive one or more PEM certificates, not encoded again in base64.")
 	}
 	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, nil
+}
+
+func (f *Feeds) login(ctx context.Context, secretName string) (*url.Userinfo, error) {
+	secret, err := f.Secrets.Get(ctx, secretName)
+	if err != nil {
+		return nil, err
+	}
+	// A file that an editor or echo wrote ends in a newline.
+	username := strings.TrimRight(string(secret.Data[corev1.BasicAuthUsernameKey]), "\r\n")
+	password := strings.TrimRight(string(secret.Data[corev1.BasicAuthPasswordKey]), "\r\n")
+	if username == "" || password == "" {
+		return nil, fault.Invalid("secret %s does not hold a login\nGive it the keys username and password. One made with kubectl create secret docker-registry goes in registrySecretName.", secretName)
+	}
+	return url.UserPassword(username, password), nil
 }
 
 func (f *Feeds) keychain(ctx context.Context, secretName string) (authn.Keychain, error) {

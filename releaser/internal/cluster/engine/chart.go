@@ -2,7 +2,10 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,10 +30,21 @@ const haFile = "values-ha.yaml"
 
 // An archive is a fetched chart. It stays packed, because Helm changes a chart as it uses it.
 type archive struct {
-	data           []byte
-	library, hasHA bool
+	data []byte
+	// recorded says that data is the chart as Helm's record has it, in JSON.
+	recorded bool
+
+	library, hasHA, hasSubcharts bool
 	// usesLookup says that a template may read the cluster.
 	usesLookup bool
+}
+
+func (a archive) load() (*chart.Chart, error) {
+	if !a.recorded {
+		return loader.LoadArchive(bytes.NewReader(a.data))
+	}
+	loaded := &chart.Chart{}
+	return loaded, json.Unmarshal(a.data, loaded)
 }
 
 // A chartCache fetches each of a feed's charts once.
@@ -38,9 +52,11 @@ type chartCache struct {
 	source  ChartSource
 	feedURL string
 	mirrors []source.Mirror
+	// installed, if set, finds a chart in the cluster. It is asked for one that cannot be fetched.
+	installed func(context.Context, *feed.Package) (archive, error)
 
 	mu       sync.Mutex
-	archives map[string]archive // by digest
+	archives map[string]archive // by [archiveKey]
 }
 
 func newChartCache(charts ChartSource, feedURL string, mirrors []source.Mirror) *chartCache {
@@ -51,8 +67,11 @@ func newChartCache(charts ChartSource, feedURL string, mirrors []source.Mirror) 
 func (c *chartCache) archive(p *feed.Package) archive {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.archives[p.Digest]
+	return c.archives[archiveKey(p)]
 }
+
+// archiveKey is the digest, which a chart that Helm installed lacks.
+func archiveKey(p *feed.Package) string { return cmp.Or(p.Digest, p.Name) }
 
 // fetchStep gets a step's charts, and takes out the libraries, which cannot be installed.
 func (c *chartCache) fetchStep(ctx context.Context, planned step) (step, error) {
@@ -79,27 +98,44 @@ func (c *chartCache) fetch(ctx context.Context, p *feed.Package) error {
 	if c.archive(p).data != nil {
 		return nil
 	}
-	data, err := c.source.Chart(ctx, c.feedURL, *p, c.mirrors...)
+	a, err := c.find(ctx, p)
 	if err != nil {
 		return err
 	}
-	loaded, err := loader.LoadArchive(bytes.NewReader(data))
+	loaded, err := a.load()
 	if err != nil {
 		return fault.Refused("chart %s %s cannot be read: %w\nTell the project's maintainers.", p.Chart, p.Version, err)
 	}
 	if loaded.Name() != p.Chart || loaded.Metadata.Version != p.Version {
 		return fault.Refused("the feed's chart %s %s calls itself %s %s\nTell the project's maintainers.", p.Chart, p.Version, loaded.Name(), loaded.Metadata.Version)
 	}
-	_, hasHA, _ := haValues(loaded)
+	_, a.hasHA, _ = haValues(loaded)
+	a.library, a.hasSubcharts, a.usesLookup = loaded.Metadata.Type == "library", len(loaded.Dependencies()) > 0, usesLookup(loaded)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.archives[p.Digest] = archive{data: data, library: loaded.Metadata.Type == "library", hasHA: hasHA, usesLookup: usesLookup(loaded)}
+	c.archives[archiveKey(p)] = a
 	return nil
+}
+
+// find asks the feed's locations, and then the cluster. Where a location has another chart, that is refused.
+func (c *chartCache) find(ctx context.Context, p *feed.Package) (a archive, err error) {
+	err = fmt.Errorf("chart %s %s is not in the cluster as a whole, so package %s %w", p.Chart, p.Version, p.Name, ErrNeedsFeed)
+	if c.feedURL != "" {
+		a.data, err = c.source.Chart(ctx, c.feedURL, *p, c.mirrors...)
+	}
+	if err == nil || c.installed == nil || errors.Is(err, source.ErrDigest) || ctx.Err() != nil {
+		return a, err
+	}
+	a, readErr := c.installed(ctx, p)
+	if a.data == nil {
+		return a, cmp.Or(readErr, err)
+	}
+	return a, readErr
 }
 
 // unpack returns a change's chart, and the values to give Helm with it.
 func (c *chartCache) unpack(change change) (*chart.Chart, map[string]any, error) {
-	loaded, err := loader.LoadArchive(bytes.NewReader(c.archive(change.chart).data))
+	loaded, err := c.archive(change.chart).load()
 	var ha map[string]any
 	if err == nil && change.want.HA {
 		ha, _, err = haValues(loaded)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/manifest"
@@ -190,7 +192,10 @@ func (in *instance) chartCopies(ctx context.Context, h history) (copies []manife
 	for _, r := range h {
 		crds, err := chartCRDs(r.Chart)
 		if p := in.store.feed.findChart(r.Chart.Name(), r.Chart.Metadata.Version); err == nil && p != nil && len(r.Chart.Metadata.Dependencies) > 0 {
-			crds, err = in.charts.crds(ctx, p)
+			// The registry of a closed network has only the releases that bundles have brought.
+			if whole, fetchErr := in.charts.crds(ctx, p); in.store.feed.Registry == nil || !errors.Is(fetchErr, source.ErrMissing) {
+				crds, err = whole, fetchErr
+			}
 		}
 		if err != nil {
 			return nil, err

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"helm.sh/helm/v4/pkg/action"
-	"helm.sh/helm/v4/pkg/postrenderer"
 	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 
@@ -96,9 +95,9 @@ func (d *deployer) deploy(ctx context.Context, c change, checked preflightResult
 		return err
 	}
 	d.setNext(checked.objects)
-	var keeper postrenderer.PostRenderer
+	edits := postRenderer{redirect: c.want.Redirect}
 	if whole := c.rebuild || c.action == ActionInstall && d.applier.take; whole || slices.ContainsFunc(checked.leftovers, isSecret) {
-		keeper = generatedKeeper{cluster: d.cluster, namespace: d.place.Namespace, checked: checked.objects, leftovers: checked.leftovers, whole: whole}
+		edits.keeper = &generatedKeeper{cluster: d.cluster, namespace: d.place.Namespace, checked: checked.objects, leftovers: checked.leftovers, whole: whole}
 	}
 	helm, client := d.helm(ctx)
 	description := "Slipway: " + d.store.name + " " + tag
@@ -106,14 +105,14 @@ func (d *deployer) deploy(ctx context.Context, c change, checked preflightResult
 		install := action.NewInstall(helm)
 		install.ReleaseName, install.Namespace, install.Description = d.place.ReleaseName, d.place.Namespace, description
 		install.ServerSideApply, install.TakeOwnership, install.SkipCRDs, install.Replace = true, true, true, true
-		install.DisableHooks, install.PostRenderer = c.rebuild, keeper
+		install.DisableHooks, install.PostRenderer = c.rebuild, edits.orNil()
 		_, err = install.Run(chart, given)
 		return client.explain(err)
 	}
 	upgrade := action.NewUpgrade(helm)
 	upgrade.Namespace, upgrade.Description, upgrade.MaxHistory = d.place.Namespace, description, d.maxHistory()
 	upgrade.ServerSideApply, upgrade.TakeOwnership, upgrade.ResetValues = "true", true, true
-	upgrade.DisableHooks, upgrade.PostRenderer = c.rebuild, keeper
+	upgrade.DisableHooks, upgrade.PostRenderer = c.rebuild, edits.orNil()
 	_, err = upgrade.Run(d.place.ReleaseName, chart, given)
 	return client.explain(err)
 }

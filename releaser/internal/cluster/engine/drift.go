@@ -41,6 +41,7 @@ func (in *instance) packageDrift(ctx context.Context, name string, p state.Packa
 	if err != nil {
 		return nil, err
 	}
+	have.Redirect = redirectOf(p, running)
 	if fields := valuesDrift(p, have); len(fields) > 0 && !h.isAheadOf(p, nil) {
 		drifts = append(drifts, Drift{Package: name, Fields: fields})
 	}
@@ -63,11 +64,14 @@ func expected(p state.Package, recorded rendering) []manifest.Object {
 }
 
 // valuesDrift returns the paths at which Helm's values differ from the recorded ones.
-func valuesDrift(recorded, have state.Package) []string {
+func valuesDrift(recorded, have state.Package) (fields []string) {
 	if recorded.HA && !have.HA {
-		return append([]string{haFile}, values.Diff(recorded.Overrides, have.Overrides)...)
+		fields = append(fields, haFile)
 	}
-	return values.Diff(recorded.Overrides, have.Overrides)
+	if recorded.Redirect != nil && have.Redirect == nil {
+		fields = append(fields, "the registry of its images")
+	}
+	return append(fields, values.Diff(recorded.Overrides, have.Overrides)...)
 }
 
 // detectDrift compares a revision's objects with the live ones.

@@ -98,7 +98,7 @@ func (x *executor) settleOpenStep(ctx context.Context, op *state.Operation, plan
 	if planErr == nil && len(steps) > 0 {
 		first = &steps[0]
 	}
-	open := openStep{op: op, next: first, kind: x.kind, channel: x.seen.channel, overtaken: x.isOvertaken(op), plain: x.request.hasNoSettings()}
+	open := openStep{op: op, next: first, kind: x.kind, channel: x.seen.channel, overtaken: x.isOvertaken(op), plain: !x.request.HasSettings()}
 	how, err := open.decide()
 	switch {
 	case err != nil:
@@ -127,14 +127,15 @@ func (x *executor) settleOpenStep(ctx context.Context, op *state.Operation, plan
 	return plan(ctx, x.seen)
 }
 
-func (r Request) hasNoSettings() bool {
+// HasSettings reports whether the request changes values.
+func (r Request) HasSettings() bool {
 	isZero := func(s Settings) bool { return len(s.Values)+len(s.Unset) == 0 && !s.ResetValues && s.HA == nil }
 	for _, s := range r.Settings {
 		if !isZero(s) {
-			return false
+			return true
 		}
 	}
-	return isZero(r.Common)
+	return !isZero(r.Common)
 }
 
 // isOvertaken reports whether someone else has changed one of an operation's packages.

@@ -1,14 +1,13 @@
 package engine
 
 import (
-	"bytes"
 	"encoding/base64"
 	"strings"
 
 	"github.com/slipway/slipway/releaser/internal/manifest"
 )
 
-// A generatedKeeper is a Helm post-renderer for objects that are live though no revision
+// A generatedKeeper is the part of a [postRenderer] for objects that are live though no revision
 // has them. Where the chart generates a value, such as a password, it puts the live one
 // into the manifest. A value counts as generated if it differs from that of the checks' rendering.
 type generatedKeeper struct {
@@ -19,18 +18,6 @@ type generatedKeeper struct {
 	leftovers []manifest.Object
 	// whole says that the entire package is live. Otherwise certificates are made anew, with those that match them.
 	whole bool
-}
-
-func (g generatedKeeper) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
-	objects, err := manifest.Parse(rendered.String())
-	if err != nil {
-		return nil, err
-	}
-	for _, o := range objects {
-		g.pin(o)
-	}
-	text, err := manifest.Format(objects...)
-	return bytes.NewBufferString(text), err
 }
 
 func (g generatedKeeper) pin(o manifest.Object) {

@@ -95,7 +95,7 @@ func (in *instance) planInstall(ctx context.Context, seen observed, r InstallReq
 		planned, err = planRemoval(seen.packages, planned, r.Remove)
 	}
 	if err == nil {
-		planned, err = in.charts.fetchStep(ctx, planned)
+		planned, err = in.prepare(ctx, seen.packages, planned)
 	}
 	if err == nil {
 		err = in.checkKubernetes(r.Feed, seen.channel.name, planned)

@@ -65,7 +65,9 @@ func (p Product) open(ctx, fence context.Context, f Feed) (*instance, error) {
 	if mirrors == nil {
 		mirrors = s.state.Feed.Mirrors
 	}
-	return &instance{cluster: c, product: p, store: s, charts: newChartCache(p.Charts, f.URL, mirrors)}, nil
+	in := &instance{cluster: c, product: p, store: s, charts: newChartCache(p.Charts, f.URL, mirrors)}
+	in.charts.installed = in.installedArchive
+	return in, nil
 }
 
 // openInstalled is open for a product that must have a state.
@@ -136,6 +138,15 @@ func (p Product) Trust(ctx context.Context, keys []crypto.PublicKey) (feed.Trust
 		return feed.Trust{}, err
 	}
 	return in.store.state.Feed.Trust(in.store.name, keys, p.Now())
+}
+
+// FeedWithLogin returns a feed's address with the login that the product remembers for its host, if any.
+func (p Product) FeedWithLogin(ctx context.Context, address string) (string, error) {
+	in, err := p.openInstalled(ctx)
+	if err != nil {
+		return "", err
+	}
+	return in.store.secret().WithLogin(ctx, address)
 }
 
 // Remember notes a feed's sequence and keys, if the product has a state and DryRun is not set. It takes no Lease.

@@ -121,7 +121,11 @@ func (v *valuesCheck) planned(c change) (r chartdiff.Release, err error) {
 			return r, err
 		}
 	}
-	r.Chart, err = chartdiff.Load(v.charts.archive(c.chart).data)
+	a := v.charts.archive(c.chart)
+	if a.recorded {
+		return r, errors.New("only Helm's record has the chart")
+	}
+	r.Chart, err = chartdiff.Load(a.data)
 	return r, err
 }
 
@@ -134,7 +138,7 @@ func (v *valuesCheck) before(ctx context.Context, name string, next *chartdiff.C
 	// The record does not name a subchart that is switched off.
 	if hasSubcharts(running) || next.HasSubcharts() {
 		chart, err := v.fetchInstalled(ctx, have)
-		if err == nil {
+		if err == nil && !v.charts.archive(chart).recorded {
 			return v.planned(change{want: have.Package, chart: chart})
 		}
 		if hasSubcharts(running) {

@@ -164,6 +164,7 @@ func (o *observer) readPackage(name string, place state.Place) error {
 	if p.Chart != about.chart || p.Version != about.version {
 		p.Digest, p.at = "", feed.ID{}
 	}
+	p.Redirect = redirectOf(p.Package, running)
 	p.Place, p.Chart, p.Version, p.Revision = place, about.chart, about.version, running.Version
 	if o.channel.Channel != nil {
 		o.identify(&p, name, about)

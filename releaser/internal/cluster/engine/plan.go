@@ -123,6 +123,9 @@ func planPackage(w packageSet, chart *feed.Package, want desired) (change, error
 	}
 	c.want.Overrides, c.want.HA = overrides, *cmp.Or(settings.HA, &have.HA)
 	c.want.Chart, c.want.Version, c.want.Digest, c.want.Needs = chart.Chart, chart.Version, chart.Digest, chart.Needs
+	if len(chart.Locations) > 0 { // it is the feed's entry, and not made from the state
+		c.want.Optional = new(chart.Optional)
+	}
 	if installed && have.runs(chart) && !have.dirty && have.HA == c.want.HA && values.Equal(have.Overrides, overrides) {
 		c.action = ActionKeep
 	}

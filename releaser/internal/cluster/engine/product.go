@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/values"
 )
@@ -62,9 +63,24 @@ type Product struct {
 // A Feed is a verified feed, with what the product remembers of it.
 type Feed struct {
 	*feed.Feed
+	// URL may hold a login, which is kept apart from the state.
 	URL string
 	// Trusted are the keys that it was verified with.
 	Trusted []crypto.PublicKey
+	// Registry is set for a feed in a registry, from which the packages then take their images.
+	Registry *airgap.Registry
+	// AcceptExpired is remembered with the URL.
+	AcceptExpired bool
+}
+
+// findRelease returns a release of any channel, or nil. The feed may be zero.
+func (f Feed) findRelease(tag string) *feed.Release {
+	for _, channel := range cmp.Or(f.Feed, &feed.Feed{}).Channels {
+		if r := channel.Find(tag); r != nil {
+			return r
+		}
+	}
+	return nil
 }
 
 // findChart returns a chart that one of the feed's releases has, or nil. The feed may be zero.
@@ -124,7 +140,7 @@ type Request struct {
 // An InstallRequest installs packages, or changes the settings of installed ones.
 type InstallRequest struct {
 	Request
-	// Release must be the installed one, if there is one.
+	// Release must be the installed one, if there is one. With a zero Feed it is that of [InstalledRelease].
 	Release *feed.Release
 	// Packages defaults to those that are not optional, and what they need.
 	Packages []string

@@ -72,6 +72,9 @@ func planRender(ctx context.Context, charts *chartCache, r InstallRequest, want 
 		planned, err = planRelease(nil, r.Release, names, want)
 	}
 	if err == nil {
+		planned, err = planRedirect(nil, planned, r.Feed)
+	}
+	if err == nil {
 		planned, err = charts.fetchStep(ctx, planned)
 	}
 	if err == nil {

@@ -159,26 +159,33 @@ func (c *chartCache) render(ctx context.Context, change change, on renderTarget)
 		renderer = helmengine.New(on.config)
 	}
 	files, err := renderer.RenderWithContext(ctx, loaded, input)
+	var everyHook []manifest.Object
 	if err == nil {
-		err = r.read(files, change.action)
+		everyHook, err = r.read(files, change)
+	}
+	if err == nil {
+		err = redirectRendering(change, loaded, slices.Concat(r.objects, r.hooks, everyHook))
 	}
 	manifest.SetNamespace(slices.Concat(r.objects, r.hooks), change.want.Namespace, slices.Concat(on.crds, filter(r.all(), manifest.IsCRD)))
 	return r, err
 }
 
-func (r *rendering) read(files map[string]string, a Action) error {
+// read also returns the hooks of all events, tests included, if the change redirects images.
+func (r *rendering) read(files map[string]string, c change) (everyHook []manifest.Object, err error) {
 	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
 	hooks, documents, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, d := range documents {
 		objects, err := manifest.Parse(d.Content)
 		if err != nil {
-			return fmt.Errorf("%s: %w", d.Name, err)
+			return nil, fmt.Errorf("%s: %w", d.Name, err)
 		}
 		r.objects = append(r.objects, objects...)
 	}
-	r.hooks, err = hooksOf(hooks, eventsOf(a)...)
-	return err
+	if r.hooks, err = hooksOf(hooks, eventsOf(c.action)...); err != nil || c.want.Redirect == nil {
+		return nil, err
+	}
+	return hooksOf(hooks, allEvents()...)
 }

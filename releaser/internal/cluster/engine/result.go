@@ -73,10 +73,14 @@ type Status struct {
 	FeedURL   string `json:"feed"`
 	Sequence  int64  `json:"sequence"`
 	Channel   string `json:"channel,omitempty"`
+	// AcceptExpired says that the feed counts also when it has expired.
+	AcceptExpired bool `json:"acceptExpired,omitempty"`
 	// Mirrors are those that the commands remember. Like FeedURL, they are shown without credentials.
 	Mirrors []source.Mirror `json:"mirrors,omitempty"`
 	// ID is the installed release. It has no tag if nothing is installed.
 	feed.ID
+	// Release is what [InstalledRelease] returns.
+	Release *feed.Release `json:"-"`
 	// Previous is the tag that a rollback returns to.
 	Previous string          `json:"previous,omitempty"`
 	Packages []PackageStatus `json:"packages"`
@@ -102,6 +106,8 @@ type PackageStatus struct {
 	Needs    []string `json:"needs,omitempty"`
 	HA       bool     `json:"ha,omitempty"`
 	Revision int      `json:"revision"`
+	// Registry is the prefix that its images are redirected to, if they are.
+	Registry string `json:"registry,omitempty"`
 	// Helm is the status of the latest revision, or [HelmMissing].
 	Helm    string `json:"helm"`
 	Healthy bool   `json:"healthy"`

@@ -97,6 +97,9 @@ func (in *instance) planReturn(ctx context.Context, seen observed, r RollbackReq
 	}
 	planned, err := planRollback(seen.packages, seen.rollbackTarget(releases, previous.ID, nil), seen.want)
 	planned.channel = previous.Channel
+	if err == nil {
+		return in.prepare(ctx, seen.packages, planned)
+	}
 	if !errors.Is(err, ErrNeedsFeed) || r.Feed.Feed == nil {
 		return planned, err
 	}
@@ -148,7 +151,7 @@ func (in *instance) planReturnByFeed(ctx context.Context, seen observed, release
 		return step{}, err
 	}
 	planned.channel = seen.channel.name
-	return in.charts.fetchStep(ctx, planned)
+	return in.prepare(ctx, seen.packages, planned)
 }
 
 // rollbackTarget adds what Helm remembers, if id is the previous release.

@@ -95,7 +95,11 @@ func (r *stepRunner) apply(ctx context.Context, i int, overlaps bool) error {
 		return err
 	}
 	h, err := r.history(c.want.Place)
-	r.revisions[i] = h.latest()
+	if r.revisions[i] = h.latest(); err == nil && c.chart != nil {
+		if err := d.keepArchive(ctx, c, h.latest().Version); err != nil {
+			r.warnf("package %s will need the feed to change its values, since its chart could not be stored: %v", c.name, err)
+		}
+	}
 	return err
 }
 

@@ -21,6 +21,7 @@ func (p Product) Status(ctx context.Context) (Status, error) {
 	status := Status{
 		Product: in.store.name, Namespace: in.store.namespace, FeedURL: source.Display(current.Feed.URL), Sequence: current.Feed.Sequence,
 		Channel: current.Current.Channel, ID: current.Current.ID, Failed: current.Failed, Packages: []PackageStatus{},
+		AcceptExpired: current.Feed.AcceptExpired, Release: InstalledRelease(current.Current),
 		Operation: withoutValues(current.Operation), Last: withoutValues(current.Last),
 	}
 	for _, m := range current.Feed.Mirrors {
@@ -67,7 +68,7 @@ func withoutValues(op *state.Operation) *state.Operation {
 }
 
 func (in *instance) packageStatus(ctx context.Context, name string, p installedPackage, h history) (PackageStatus, error) {
-	status := PackageStatus{Name: name, Place: p.Place, Chart: p.Chart, Version: p.Version, Needs: p.Needs, HA: p.HA}
+	status := PackageStatus{Name: name, Place: p.Place, Chart: p.Chart, Version: p.Version, Needs: p.Needs, HA: p.HA, Registry: p.Redirect.Registry()}
 	op, running, latest := in.store.operation(), h.running(), h.latest()
 	if running == nil || running.Info.Status == common.StatusSuperseded && !wrote(op, running) {
 		status.Helm, status.Problem = HelmMissing, fmt.Sprintf("Helm has no record of release %s; slipway repair restores it", p.Place)

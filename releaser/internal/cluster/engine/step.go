@@ -125,6 +125,7 @@ func (s step) digest() string {
 	sum := sha256.New()
 	for _, c := range s.changes {
 		c.want.CRDs, c.want.Revision = nil, 0 // a later step is planned before these are known
+		c.want.Optional = nil                 // an earlier Slipway may have begun the step
 		if c.action == ActionRepair {
 			c.action = ActionKeep // the drift may be gone by the second run
 		}

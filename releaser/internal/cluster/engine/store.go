@@ -27,6 +27,8 @@ type store struct {
 	// exists says that the product had a state when the operation began.
 	exists bool
 	lock   *state.Lock
+	// loginSaved says that the login in the feed's URL, if any, is in its Secret.
+	loginSaved bool
 
 	mu sync.Mutex
 	// state is replaced by each save, and never changed in place.
@@ -165,6 +167,13 @@ func addDifferences(list []string, lines ...string) []string {
 }
 
 func (s *store) write(ctx context.Context, change func(*state.State) error) error {
+	if !s.loginSaved {
+		if err := s.secret().SaveLogin(ctx, s.feed.URL); err != nil {
+			return err
+		}
+		s.loginSaved = true
+	}
+	hadLogin := s.state.Feed.HasLogin
 	updated, err := s.secret().Update(ctx, func(current *state.State) error {
 		if err := change(current); err != nil {
 			return err
@@ -175,12 +184,16 @@ func (s *store) write(ctx context.Context, change func(*state.State) error) erro
 		if s.feed.Feed == nil {
 			return nil
 		}
+		current.Feed.AcceptExpired = s.feed.AcceptExpired
 		return current.Feed.Remember(s.feed.URL, s.feed.Feed, s.feed.Trusted)
 	})
-	if err == nil {
-		s.state = updated
+	if err != nil {
+		return err
 	}
-	return err
+	if s.state = updated; hadLogin && !updated.Feed.HasLogin {
+		return s.secret().DeleteLogin(ctx)
+	}
+	return nil
 }
 
 // rememberFeed notes the feed's sequence and keys, if the product has a state.

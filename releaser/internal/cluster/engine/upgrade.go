@@ -36,7 +36,7 @@ func (in *instance) planPath(ctx context.Context, seen observed, r UpgradeReques
 	for i := range path {
 		planned, err := in.planLeg(seen, packages, &path[i])
 		if err == nil {
-			planned, err = in.charts.fetchStep(ctx, planned)
+			planned, err = in.prepare(ctx, packages, planned)
 		}
 		if err != nil {
 			return nil, err

@@ -17,6 +17,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -229,5 +230,36 @@ func TestMirrorOfAFeedTakesOnlyWhatVerifies(t *testing.T) {
 	syncs(t, upstream, "feed.json", mirror.dir, "[charts/1.2.0.tgz]", key.Public())
 	if _, body, _ := mirror.ask("GET", "/version.json", ""); body != `{"stable":"v1.2.0"}`+"\n" {
 		t.Errorf("the mirror serves %q", body)
+	}
+}
+
+// With pages.url, a feed's locations are absolute. Without an index, none is at the feed's host.
+func TestMirrorCopiesChartsWithAbsoluteLocations(t *testing.T) {
+	upstream, downloads, mirror := start(t, &Server{}), start(t, &Server{}), start(t, &Server{})
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	ok(t, err)
+	var packages []feed.Package
+	for name, at := range map[string]running{"core": upstream, "viz": downloads} {
+		at.put("stable/"+name+"-1.0.0.tgz", name)
+		packages = append(packages, feed.Package{
+			Chart: name, Version: "1.0.0", Digest: fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(name))),
+			Locations: []string{"http://" + at.address + "/stable/" + name + "-1.0.0.tgz"},
+		})
+	}
+	slices.SortFunc(packages, func(a, b feed.Package) int { return strings.Compare(a.Chart, b.Chart) })
+	f := feed.New("tern", "stable")
+	f.Add("stable", feed.Release{ID: feed.ID{Tag: "v1.0.0", Version: version.MustParse("1.0.0")}, Packages: packages})
+	data, err := f.Sign(time.Now(), time.Hour, key)
+	ok(t, err)
+	upstream.put("feed.json", string(data))
+	syncs(t, upstream, "feed.json", mirror.dir, "[stable/core-1.0.0.tgz core-1.0.0.tgz viz-1.0.0.tgz feed.json stable.txt version.json]", key.Public())
+	syncs(t, upstream, "feed.json", mirror.dir, "[]", key.Public())
+	upstream.stop()
+	downloads.stop()
+	for _, address := range []string{"http://" + mirror.address + "/", mirror.dir} {
+		for _, pkg := range packages {
+			_, err := new(source.Client).Chart(t.Context(), address, pkg)
+			ok(t, err)
+		}
 	}
 }

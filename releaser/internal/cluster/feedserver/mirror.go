@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -28,7 +29,7 @@ import (
 type Mirror struct {
 	Dir      string
 	Upstream versioncheck.Endpoint
-	// Charts fetches what a feed locates beside itself.
+	// Charts fetches the charts of a feed.
 	Charts *source.Client
 }
 
@@ -37,6 +38,9 @@ func (m Mirror) Name() (string, error) {
 	u, err := versioncheck.ParseURL(m.Upstream.URL)
 	if err != nil {
 		return "", err
+	}
+	if airgap.IsAddress(m.Upstream.URL) {
+		return "feed.json", nil
 	}
 	name := path.Base(u.Path)
 	if ext := path.Ext(name); ext != ".json" && ext != ".txt" || name[0] == '.' {
@@ -127,24 +131,43 @@ func (m Mirror) copyCharts(ctx context.Context, out *folder, f *feed.Feed) {
 	}
 }
 
-// copyChart fills a chart's relative locations, which a client resolves against the mirror.
+// copyChart puts a chart where a client looks for it, and where the upstream has it.
 func (m Mirror) copyChart(ctx context.Context, out *folder, chart feed.Package) {
+	var archive []byte
+	names, beside := m.chartFiles(chart)
+	for _, name := range names {
+		have, err := out.root.ReadFile(name)
+		if err == nil && fmt.Sprintf("sha256:%x", sha256.Sum256(have)) == chart.Digest {
+			archive = have
+			continue
+		}
+		if archive == nil {
+			if len(beside) > 0 { // whoever can read the feed can read those
+				chart.Locations = beside
+			}
+			if archive, err = m.Charts.Chart(ctx, m.Upstream.URL, chart); err != nil {
+				out.problems = append(out.problems, err)
+				return
+			}
+		}
+		out.put(name, archive)
+	}
+}
+
+// chartFiles returns a chart's files in the folder, and those of its locations that are below the upstream's feed.
+func (m Mirror) chartFiles(chart feed.Package) (names, beside []string) {
+	upstream := source.Display(m.Upstream.URL)
+	folder := upstream[:strings.LastIndex(upstream, "/")+1]
 	for _, location := range chart.Locations {
-		u, err := url.Parse(location)
-		if err != nil || u.IsAbs() || !fs.ValidPath(u.Path) || !strings.HasSuffix(u.Path, ".tgz") {
-			continue
-		}
-		if have, err := out.root.ReadFile(u.Path); err == nil && fmt.Sprintf("sha256:%x", sha256.Sum256(have)) == chart.Digest {
-			continue
-		}
-		beside := chart
-		beside.Locations = []string{location}
-		if archive, err := m.Charts.Chart(ctx, m.Upstream.URL, beside); err != nil {
-			out.problems = append(out.problems, err)
-		} else {
-			out.put(u.Path, archive)
+		u, err := url.Parse(strings.TrimPrefix(location, folder))
+		if err == nil && !u.IsAbs() && fs.ValidPath(u.Path) && strings.HasSuffix(u.Path, ".tgz") {
+			names, beside = append(names, u.Path), append(beside, location)
 		}
 	}
+	if name := source.CopyName(chart); name != "" && !slices.Contains(names, name) {
+		names = append(names, name)
+	}
+	return names, beside
 }
 
 type folder struct {

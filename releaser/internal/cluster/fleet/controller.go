@@ -37,6 +37,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
 	"github.com/slipway/slipway/releaser/internal/cluster/notify"
 	"github.com/slipway/slipway/releaser/internal/cluster/report"
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 )
 
@@ -152,28 +153,28 @@ func requeueOnConflict(err error) (reconcile.Result, error) {
 // readFeed has the status remember the feed as a product's state would. It returns when the next read is due.
 func (r *reconciler) readFeed(ctx context.Context, w *observed) (due time.Time) {
 	status := &w.fleet.Status
-	source, err := r.Feeds.Open(ctx, w.fleet.Spec.Template.Feed)
+	reader, err := r.Feeds.Open(ctx, w.fleet.Spec.Template.Feed)
 	if err != nil {
 		w.invalid, w.feedErr = err, err
 		return r.Now().Add(time.Hour)
 	}
 	if request := w.fleet.Annotations[v1alpha1.AnnotationRefresh]; request != status.ObservedRefresh {
-		source.Refresh = request
+		reader.Refresh = request
 	}
 	known := state.Feed{Sequence: status.Feed.Sequence, Keys: status.Feed.Keys, RetiredKeys: status.Feed.RetiredKeys}
-	keys, err := known.Trusted(source.Keys)
-	var read *feed.Feed
+	keys, err := known.Trusted(reader.Keys)
+	var read source.Fetched
 	if err == nil {
-		read, err = source.Feed(ctx, source.URL, feed.Trust{Keys: keys, Project: status.Product, Sequence: known.Sequence, Now: r.Now()})
+		read, err = reader.Fetch(ctx, feed.Trust{Keys: keys, Project: status.Product, Sequence: known.Sequence, Now: r.Now()})
 	}
 	if err == nil {
-		err = known.Remember(source.URL, read, keys)
+		err = known.Remember(reader.URL, read.Feed, keys)
 	}
 	if w.feedErr = err; err == nil {
-		w.feed, status.Product = read, read.Project
+		w.feed, w.registry, status.Product = read.Feed, read.Registry, read.Project
 		status.Feed = v1alpha1.FeedTrust{Sequence: known.Sequence, Keys: known.Keys, RetiredKeys: known.RetiredKeys}
 	}
-	return source.Due(source.URL)
+	return reader.Due(reader.URL)
 }
 
 // apply goes on past a cluster whose Installation cannot be written.

@@ -40,7 +40,7 @@ func (p *planner) describe() {
 	conditions.Set(v1alpha1.ConditionReconciling, p.reconciling(stalled))
 	conditions.Set(v1alpha1.ConditionStalled, stalled)
 	conditions.Set(v1alpha1.ConditionLostValues, p.lostValuesCondition())
-	conditions.Set(v1alpha1.ConditionFeedReady, report.FeedReady(p.feed, p.feedErr))
+	conditions.Set(v1alpha1.ConditionFeedReady, report.FeedReady(p.feed, p.feedErr, p.now))
 	if p.decision != nil {
 		conditions.Set(v1alpha1.ConditionUpToDate, p.upToDate())
 		conditions.Set(v1alpha1.ConditionWithdrawn, p.withdrawn())

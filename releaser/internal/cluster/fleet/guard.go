@@ -83,6 +83,7 @@ func (p *planner) policyInput(installed v1alpha1.Release) policy.Input {
 		Spec:      &spec,
 		SpecPath:  "spec.template",
 		Channel:   p.channel,
+		Registry:  p.registry,
 		Installed: idOf(installed),
 		Identity:  string(p.fleet.UID),
 		Now:       p.now,

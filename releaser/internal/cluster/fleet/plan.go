@@ -12,6 +12,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/cluster/access"
 	"github.com/slipway/slipway/releaser/internal/cluster/notify"
 	"github.com/slipway/slipway/releaser/internal/cluster/policy"
@@ -31,6 +32,8 @@ type observed struct {
 	// feed is nil if feedErr says why.
 	feed    *feed.Feed
 	feedErr error
+	// registry is set if the feed is in one.
+	registry *airgap.Registry
 	// invalid says what is wrong with the spec.
 	invalid error
 	now     time.Time

@@ -50,6 +50,7 @@ func TestOnAPIServer(t *testing.T) {
 		{"unfinished", unfinishedRollback}, {"stored", storedOperation},
 		{"helm-held", helmRollbackWhileHeld}, {"helm-ahead", rollbackAfterHelm}, {"twice", twoCopies}, {"selector", atomicDrift},
 		{"neighbour", neighbours}, {"database", ownedStorage}, {"lost", lostValues}, {"lost-below", lostInSubcharts},
+		{"closed", closedNetwork}, {"down", feedIsDown},
 	} {
 		slots <- struct{}{}
 		group.Go(func() {

@@ -45,12 +45,12 @@ func (p Product) Install(ctx context.Context, o InstallOptions) (engine.Result, 
 	}
 	f, err := l.readFeed(ctx, o.Version != "")
 	if err != nil {
-		return engine.Result{}, err
+		return l.configureWithoutFeed(ctx, o, err)
 	}
 	r := o.request(f)
 	seen, err := l.Engine.Observe(ctx, r.Request)
 	if err == nil {
-		r.Release, err = releaseToInstall(f.Feed, seen, o.Version)
+		r.Release, err = l.releaseToInstall(f, seen, o.Version)
 	}
 	if err != nil {
 		return engine.Result{}, err
@@ -62,10 +62,13 @@ func (p Product) Install(ctx context.Context, o InstallOptions) (engine.Result, 
 }
 
 // releaseToInstall returns the installed release, or else the one asked for.
-func releaseToInstall(f *feed.Feed, seen engine.Observation, version string) (*feed.Release, error) {
+func (l located) releaseToInstall(f engine.Feed, seen engine.Observation, version string) (*feed.Release, error) {
 	at := seen.Release
 	if len(seen.Packages) == 0 {
-		path, err := source.Path(f, seen.Channel, feed.Move{To: version, Kubernetes: seen.Kubernetes})
+		if version == "" {
+			version = l.newestBrought(f, seen)
+		}
+		path, err := source.Path(f.Feed, seen.Channel, feed.Move{To: version, Kubernetes: seen.Kubernetes})
 		if err != nil {
 			return nil, err
 		}
@@ -89,7 +92,7 @@ func (p Product) Render(ctx context.Context, w io.Writer, o InstallOptions, kube
 		return err
 	}
 	r := o.request(f)
-	if r.Release, err = releaseToInstall(f.Feed, engine.Observation{Channel: cmp.Or(o.Channel, f.DefaultChannel), Kubernetes: kubernetes}, o.Version); err != nil {
+	if r.Release, err = l.releaseToInstall(f, engine.Observation{Channel: cmp.Or(o.Channel, f.DefaultChannel), Kubernetes: kubernetes}, o.Version); err != nil {
 		return err
 	}
 	return l.Engine.Render(ctx, w, r, kubernetes)

@@ -12,16 +12,18 @@ import (
 	"time"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/cluster/engine"
 	"github.com/slipway/slipway/releaser/internal/cluster/inject/injectplugin"
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
 
 // A Source fetches and verifies what a feed's publisher offers.
 type Source interface {
-	// Feed returns the feed at url if trust accepts it. Its errors wrap those of [feed.Verify].
-	Feed(ctx context.Context, url string, trust feed.Trust) (*feed.Feed, error)
+	// Fetch returns the feed at url if trust accepts it. Its errors wrap those of [feed.Verify].
+	Fetch(ctx context.Context, url string, trust feed.Trust) (source.Fetched, error)
 	engine.ChartSource
 }
 
@@ -34,6 +36,8 @@ type Product struct {
 	// FeedURL and Keys are remembered, so they are needed only the first time.
 	FeedURL string
 	Keys    []crypto.PublicKey
+	// AcceptExpired, unless nil, says whether a feed in a registry counts when it has expired. It is remembered with FeedURL.
+	AcceptExpired *bool
 }
 
 // A located is a product whose state has been looked for.
@@ -79,7 +83,7 @@ func (p Product) locateInstalled(ctx context.Context) (located, error) {
 
 // following returns the products whose feed is at FeedURL, which may be a new address for it, and their name if it had to be read.
 func (p Product) following(ctx context.Context, found []state.Found) ([]state.Found, string, error) {
-	same := slices.DeleteFunc(slices.Clone(found), func(f state.Found) bool { return f.Feed.URL != p.FeedURL })
+	same := slices.DeleteFunc(slices.Clone(found), func(f state.Found) bool { return !f.Feed.IsAt(p.FeedURL) })
 	if len(same) > 0 || len(found) == 0 || p.Source == nil {
 		return same, "", nil
 	}
@@ -89,7 +93,7 @@ func (p Product) following(ctx context.Context, found []state.Found) ([]state.Fo
 		remembered, _ := f.Feed.Trusted(nil)
 		keys = append(keys, remembered...)
 	}
-	read, err := p.Source.Feed(ctx, p.FeedURL, feed.Trust{Keys: keys, AllowExpired: true})
+	read, err := p.Source.Fetch(ctx, p.FeedURL, feed.Trust{Keys: keys, AllowExpired: true})
 	if err != nil {
 		return nil, "", err
 	}
@@ -112,24 +116,33 @@ func (l located) readFeed(ctx context.Context, allowExpired bool) (engine.Feed, 
 	if err != nil {
 		return engine.Feed{}, err
 	}
-	trust.AllowExpired = allowExpired
-	read, err := l.Source.Feed(ctx, url, trust)
+	accept := *cmp.Or(l.AcceptExpired, new(l.state.Feed.AcceptExpired && l.state.Feed.IsAt(url)))
+	if accept && !airgap.IsAddress(url) {
+		return engine.Feed{}, fault.Invalid("--accept-expired is for a feed at an oci:// address, which a bundle may bring late\nAny other can be renewed: ask the project's maintainers.")
+	}
+	if l.state.Feed.HasLogin {
+		if url, err = l.Engine.FeedWithLogin(ctx, url); err != nil {
+			return engine.Feed{}, err
+		}
+	}
+	trust.AllowExpired = allowExpired || accept
+	read, err := l.Source.Fetch(ctx, url, trust)
 	if err != nil {
 		return engine.Feed{}, err
 	}
 	if !trust.Now.Before(read.Expires) {
 		l.warn("the feed expired on " + read.Expires.Format(time.DateOnly) + ", so it may not know of a withdrawal")
 	}
-	f := engine.Feed{Feed: read, URL: url, Trusted: trust.Keys}
+	f := engine.Feed{Feed: read.Feed, URL: url, Trusted: trust.Keys, Registry: read.Registry, AcceptExpired: accept}
 	if l.exists {
 		err = l.Engine.Remember(ctx, f)
 	}
 	return f, err
 }
 
-// withFeedIfNeeded runs work with no feed, and again with the feed if the engine asks for it.
-func (l located) withFeedIfNeeded(ctx context.Context, work func(engine.Feed) (engine.Result, error)) (engine.Result, error) {
-	result, err := work(engine.Feed{})
+// withFeedIfNeeded runs work with known, which is normally zero, and again with the feed if the engine asks for it.
+func (l located) withFeedIfNeeded(ctx context.Context, known engine.Feed, work func(engine.Feed) (engine.Result, error)) (engine.Result, error) {
+	result, err := work(known)
 	if !errors.Is(err, engine.ErrNeedsFeed) {
 		return result, err
 	}
@@ -191,7 +204,7 @@ func (p Product) Repair(ctx context.Context, packages []string) (engine.Result, 
 	if err != nil {
 		return engine.Result{}, err
 	}
-	return l.withFeedIfNeeded(ctx, func(f engine.Feed) (engine.Result, error) {
+	return l.withFeedIfNeeded(ctx, engine.Feed{}, func(f engine.Feed) (engine.Result, error) {
 		return l.Engine.Repair(ctx, engine.RepairRequest{Feed: f, Packages: packages})
 	})
 }

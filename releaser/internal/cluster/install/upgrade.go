@@ -3,6 +3,8 @@ package install
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -43,7 +45,17 @@ func (p Product) Upgrade(ctx context.Context, o UpgradeOptions) (engine.Result, 
 		return engine.Result{}, err
 	}
 	// Only the installed release may come from an expired feed.
-	f, err := l.readFeed(ctx, o.Version != "" && engine.IsNamed(l.state.Current.ID, o.Version))
+	stays := o.Version != "" && engine.IsNamed(l.state.Current.ID, o.Version)
+	f, err := l.readFeed(ctx, stays)
+	if err != nil && stays {
+		return l.configureWithoutFeed(ctx, InstallOptions{
+			Packages: slices.Sorted(maps.Keys(l.state.Current.Packages)), Channel: o.Channel,
+			Common: o.Common, Settings: o.Settings, NoRollback: o.NoRollback, TakeOwnership: o.TakeOwnership,
+		}, err)
+	}
+	if source.IsUnavailable(err) && l.exists && (engine.Request{Common: o.Common, Settings: o.Settings}).HasSettings() {
+		return engine.Result{}, fmt.Errorf("%w\nTo change the values without the feed, add --version %s.", err, l.state.Current.Tag)
+	}
 	if err != nil {
 		return engine.Result{}, err
 	}
@@ -52,6 +64,9 @@ func (p Product) Upgrade(ctx context.Context, o UpgradeOptions) (engine.Result, 
 		Converge: true, Manual: true, NoRollback: o.NoRollback, TakeOwnership: o.TakeOwnership,
 	}}
 	seen, err := l.Engine.Observe(ctx, r.Request)
+	if err == nil && o.Version == "" {
+		o.Version = l.newestBrought(f, seen)
+	}
 	if err == nil {
 		r.From = seen.Release
 		r.Path, err = choosePath(f.Feed, seen, o)
@@ -131,7 +146,7 @@ func (p Product) Rollback(ctx context.Context, o RollbackOptions) (engine.Result
 	if err != nil {
 		return engine.Result{}, err
 	}
-	return l.withFeedIfNeeded(ctx, func(f engine.Feed) (engine.Result, error) {
+	return l.withFeedIfNeeded(ctx, l.feedForReturn(ctx), func(f engine.Feed) (engine.Result, error) {
 		return l.Engine.Rollback(ctx, engine.RollbackRequest{Feed: f, To: o.Version, Reason: o.Reason, Manual: true, Force: o.Force})
 	})
 }

@@ -100,8 +100,8 @@ func (i idle) candidates(drift driftReport) candidates {
 		c.repairDue, c.chartRestoreDue = false, false
 		i.status.requeueWithin(wait)
 	}
-	if current := i.catalog.release(found.Tag); current != nil {
-		differs := !i.desired.isApplied(current, status, found) || repairs && len(drift.spec) > 0
+	if current := cmp.Or(i.catalog.release(found.Tag), i.releaseWithoutFeed()); current != nil {
+		differs := !i.desired.isApplied(current, status, found) || i.imagesMove() || repairs && len(drift.spec) > 0
 		c.settingsDue = differs && currentAttempt(i.inst, i.desired).standing(status.Failures, ofSettings(found.Tag)) == nil
 	}
 	return c
@@ -180,10 +180,13 @@ func (i idle) newProgress(ctx context.Context, action v1alpha1.Action, to *feed.
 		ID:     strings.ToLower(rand.Text()[:10]),
 		Action: action, Phase: v1alpha1.PhaseControlPlane, From: from, To: to.Tag,
 		Started: now, PhaseStarted: now, Attempt: i.desired.attempt,
-		FromImages: i.inst.Status.Images, ToImages: imagesOf(to),
+		FromImages: i.inst.Status.Images, ToImages: i.catalog.imagesOf(to),
 	}}
+	if p.WithoutFeed = !i.catalog.verified(); p.WithoutFeed {
+		p.ToImages = p.FromImages
+	}
 	if i.observed().halted() != nil {
-		p.FromImages = imagesOf(i.catalog.release(from)) // the status may name those of the halted release
+		p.FromImages = i.catalog.imagesOf(i.catalog.release(from)) // the status may name those of the halted release
 	}
 	if action == v1alpha1.ActionUpgrade && i.inst.Spec.DataPlane != nil {
 		if _, err := i.dataPlane(from, p.ID).Look(ctx); err != nil {

@@ -7,8 +7,10 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/cluster/engine"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
+	"github.com/slipway/slipway/releaser/internal/imageref"
 )
 
 // A catalog is the outcome of reading an Installation's feed. Health, the data plane and a rollback need none.
@@ -46,7 +48,7 @@ func (o Options) readFeed(ctx context.Context, inst *v1alpha1.Installation, c *c
 	}
 	if product.Name == "" {
 		// This read only names the product. What the product remembers judges the feed below.
-		named, err := source.Feed(ctx, source.URL, feed.Trust{Keys: source.Keys, Now: o.Now()})
+		named, err := source.Fetch(ctx, feed.Trust{Keys: source.Keys, Now: o.Now()})
 		if err != nil {
 			return failed(err)
 		}
@@ -56,11 +58,11 @@ func (o Options) readFeed(ctx context.Context, inst *v1alpha1.Installation, c *c
 	if err != nil {
 		return catalog{}, err
 	}
-	read, err := source.Feed(ctx, source.URL, trust)
+	read, err := source.Fetch(ctx, trust)
 	if err != nil {
 		return failed(err)
 	}
-	verified := engine.Feed{Feed: read, URL: source.URL, Trusted: trust.Keys}
+	verified := engine.Feed{Feed: read.Feed, URL: source.URL, Trusted: trust.Keys, Registry: read.Registry, AcceptExpired: source.AcceptExpired}
 	return catalog{Feed: verified, charts: source.Reader, due: source.Due(source.URL)}, product.Remember(ctx, verified)
 }
 
@@ -68,7 +70,7 @@ func (o Options) readFeed(ctx context.Context, inst *v1alpha1.Installation, c *c
 func (c *cluster) productFollowing(ctx context.Context, url string) (string, error) {
 	found, err := state.Find(ctx, c.client, c.product.Namespace, "")
 	for _, f := range found {
-		if f.Feed.URL == url {
+		if f.Feed.IsAt(url) {
 			return f.Product, nil
 		}
 	}
@@ -103,15 +105,29 @@ func (c catalog) images() map[string][]v1alpha1.Image {
 	}
 	for _, channel := range c.Channels {
 		for i, r := range channel.Releases {
-			all[r.Tag] = imagesOf(&channel.Releases[i])
+			all[r.Tag] = c.imagesOf(&channel.Releases[i])
 		}
 	}
 	return all
 }
 
-func imagesOf(r *feed.Release) (images []v1alpha1.Image) {
-	for _, image := range cmp.Or(r, &feed.Release{}).Images {
-		images = append(images, v1alpha1.Image{Name: image.Name, Repositories: image.Locations, Digest: image.Digest})
+// imagesOf names each image first in the feed's registry, if that has it. r may be nil.
+func (c catalog) imagesOf(r *feed.Release) (images []v1alpha1.Image) {
+	if r == nil {
+		return nil
+	}
+	var redirect *airgap.Redirect
+	if c.Registry != nil {
+		redirect, _ = c.Registry.Redirect(r) // the engine refuses a list that was altered
+	}
+	for _, image := range r.Images {
+		repositories := image.Locations
+		if len(repositories) > 0 {
+			if mirrored, found := redirect.Reference(imageref.Split(repositories[0] + "@" + image.Digest)); found {
+				repositories = append([]string{mirrored.Repository}, repositories...)
+			}
+		}
+		images = append(images, v1alpha1.Image{Name: image.Name, Repositories: repositories, Digest: image.Digest})
 	}
 	return images
 }

@@ -32,7 +32,7 @@ func (c conditions) write(now time.Time) {
 	all.Set(v1alpha1.ConditionLostValues, c.lostValues())
 	// These keep what was last known for as long as it cannot be read.
 	if c.catalog.verified() || c.catalog.err != nil {
-		all.Set(v1alpha1.ConditionFeedReady, report.FeedReady(c.catalog.Feed.Feed, c.catalog.err))
+		all.Set(v1alpha1.ConditionFeedReady, report.FeedReady(c.catalog.Feed.Feed, c.catalog.err, now))
 	}
 	if c.decision != nil {
 		all.Set(v1alpha1.ConditionUpToDate, c.upToDate())

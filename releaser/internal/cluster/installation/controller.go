@@ -109,7 +109,7 @@ func Setup(ctx context.Context, mgr manager.Manager, o Options) error {
 
 // secretNames lists the Secrets whose change may change what a reconciliation does.
 func secretNames(inst *v1alpha1.Installation) []string {
-	names := []string{inst.Spec.Feed.RegistrySecretName}
+	names := []string{inst.Spec.Feed.RegistrySecretName, inst.Spec.Feed.LoginSecretName}
 	if ref := inst.Spec.Kubeconfig; ref != nil {
 		names = append(names, ref.SecretName)
 	}

@@ -1,7 +1,6 @@
 package installation
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,6 +74,9 @@ func (c controlPlane) apply(ctx context.Context) error {
 func (c controlPlane) step(ctx context.Context, product engine.Product) (engine.Result, error) {
 	p := c.progress
 	to := c.catalog.release(p.To)
+	if to == nil && p.Action == v1alpha1.ActionConfigure {
+		to = c.releaseWithoutFeed()
+	}
 	takesSettings := p.Action != v1alpha1.ActionRepair && p.Action != v1alpha1.ActionDowngrade
 	if takesSettings {
 		if err := c.checkInputs(to); err != nil {
@@ -101,17 +103,23 @@ func (c controlPlane) step(ctx context.Context, product engine.Product) (engine.
 		request.Channel = c.inst.Status.Channel
 	}
 	installed := c.inst.Status.Packages
-	request.Settings = c.desired.settingsFor(c.desired.wanted(to), installed)
+	packages := c.desired.wanted(to)
+	request.Settings = c.desired.settingsFor(packages, installed)
+	if p.Action == v1alpha1.ActionConfigure && c.imagesMove() {
+		packages = append(packages, c.observed().packageNames()...) // also those that a command has added
+	}
 	return product.Install(ctx, engine.InstallRequest{
-		Request: request, Release: to, Packages: c.desired.wanted(to), WithNeeds: true, Remove: c.desired.unwanted(to, installed),
+		Request: request, Release: to, Packages: packages, WithNeeds: true, Remove: c.desired.unwanted(to, installed),
 	})
 }
 
 // checkInputs returns what keeps a step from taking its release from the feed and its settings from the spec.
 func (c controlPlane) checkInputs(to *feed.Release) error {
-	switch err := cmp.Or(c.desiredErr, c.catalog.err); {
-	case err != nil:
-		return err
+	switch {
+	case c.desiredErr != nil:
+		return c.desiredErr
+	case to == nil && c.catalog.err != nil:
+		return c.catalog.err
 	case c.desired.held:
 		return errors.New(heldNotice)
 	case to == nil:
@@ -145,7 +153,7 @@ func (c controlPlane) commit(ctx context.Context, step stepState) error {
 		if err != nil {
 			return err
 		}
-		if leaving || !c.catalog.verified() {
+		if leaving || !c.catalog.verified() && !c.progress.WithoutFeed {
 			c.status.findings.activity = "waiting for the new operator to read the feed"
 			c.status.requeueWithin(pollRollout)
 			return errWaiting

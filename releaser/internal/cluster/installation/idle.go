@@ -108,7 +108,7 @@ func (i idle) noteInstalled() {
 	}
 	moved := status.Tag != found.Tag
 	if r := i.catalog.release(found.Tag); moved || found.halted() == nil && (r != nil || found.Tag == "") {
-		status.Images = imagesOf(r)
+		status.Images = i.catalog.imagesOf(r)
 	}
 	if moved {
 		status.AppliedSettings = "" // a rollback brings back earlier values
@@ -140,6 +140,7 @@ func (i idle) decide() error {
 	decision, err := policy.Decide(policy.Input{
 		Spec:       &i.inst.Spec,
 		Channel:    channel,
+		Registry:   i.catalog.Registry,
 		Installed:  found.ID,
 		Packages:   append(found.packageNames(), i.desired.names...),
 		Kubernetes: i.cluster.version,

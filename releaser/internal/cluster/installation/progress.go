@@ -22,6 +22,8 @@ type progress struct {
 	Applied *appliedSettings `json:"applied,omitempty"`
 	// Restarts is nil until the upgraded pods have been counted.
 	Restarts *restartBaseline `json:"restarts,omitempty"`
+	// WithoutFeed says that the operation began while the feed could not be read.
+	WithoutFeed bool `json:"withoutFeed,omitempty"`
 	// Passed says that nothing is left but the commit.
 	Passed bool `json:"passed,omitempty"`
 	// Differences lists what the rollback did not bring back.

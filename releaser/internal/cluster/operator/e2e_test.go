@@ -32,7 +32,7 @@ func TestOperator(t *testing.T) {
 			{"modes", modes}, {"marks", marks}, {"withdrawn", withdrawn}, {"pin", pinAndDowngrade}, {"adopt", adoption},
 			{"secrets", valuesFromSecrets}, {"settings", failedSettings}, {"first", failedInstall}, {"feed", badFeeds},
 			{"deletion", deletion}, {"tenant", impersonation}, {"wrong", wrongSpecs}, {"checks", validation}, {"hand", byHand},
-			{"schema", schema}, {"budget", heldByBudget}, {"stranded", rollbackWithUnreadyPod},
+			{"schema", schema}, {"closed", closedNetwork}, {"down", feedIsDown}, {"budget", heldByBudget}, {"stranded", rollbackWithUnreadyPod},
 			{"records", recordsVanish}, {"stands", rollbackStands}, {"helm-back", helmRollbackStands}, {"unlisted", unlistedValues},
 			{"watch", podsAreWatched}, {"drift", drift}, {"halt", halt}, {"migration", irreversible}, {"preview", preview},
 			{"residue", undoNamesDifferences}, {"lost", lostValues},

@@ -170,7 +170,15 @@ func (s *settings) addControllers(ctx context.Context, mgr manager.Manager, o in
 	if !s.runs(versionChecks) {
 		return nil
 	}
-	return versioncheck.Setup(mgr, versioncheck.Options{Transport: transport, PlainHTTP: s.plainHTTP, Now: o.Now, ReadState: s.runs(installations)})
+	checks := versioncheck.Options{Transport: transport, PlainHTTP: s.plainHTTP, Now: o.Now}
+	if s.runs(installations) { // only then may it read Secrets
+		checks.ReadState = true
+		checks.OpenFeed = func(ctx context.Context, spec v1alpha1.Feed) (*source.Client, error) {
+			opened, err := o.Feeds.Open(ctx, spec)
+			return opened.Client, err
+		}
+	}
+	return versioncheck.Setup(mgr, checks)
 }
 
 func (s *settings) options(config *rest.Config, reader client.Reader) (o installation.Options, err error) {

@@ -22,6 +22,9 @@ func (d *decider) path(target *feed.Release) ([]feed.Release, *hold) {
 	if err != nil {
 		return nil, holdf(v1alpha1.ReasonNoPath, "%s cannot be installed: %v", target.Tag, err)
 	}
+	if i := slices.IndexFunc(path, func(r feed.Release) bool { return d.Registry.Lacks(r.Tag) }); i >= 0 {
+		return nil, holdf(v1alpha1.ReasonWaitingForBundle, "%s waits for a bundle that brings %s to %s", target.Tag, path[i].Tag, d.Registry.Location)
+	}
 	for _, tag := range d.Failed {
 		failed := d.Channel.Find(tag)
 		onPath := slices.ContainsFunc(path, func(r feed.Release) bool { return r.Tag == tag })

@@ -18,6 +18,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/version"
 )
@@ -28,6 +29,8 @@ type Input struct {
 	// SpecPath is where people find Spec, for the advice in messages. The default is "spec".
 	SpecPath string
 	Channel  *feed.Channel
+	// Registry is set if the feed is in one, which may lack some of its releases.
+	Registry *airgap.Registry
 	// Installed has no tag if nothing is installed.
 	Installed feed.ID
 	// Packages and Kubernetes are as in [feed.Move].

@@ -128,10 +128,12 @@ func (all Conditions) Summary() string {
 }
 
 // FeedReady returns that condition for the outcome of reading a feed.
-func FeedReady(f *feed.Feed, err error) *metav1.Condition {
+func FeedReady(f *feed.Feed, err error, now time.Time) *metav1.Condition {
 	is := func(target error) bool { return errors.Is(err, target) }
 	reason := v1alpha1.ReasonFeedUnavailable
 	switch {
+	case err == nil && !now.Before(f.Expires):
+		return True(v1alpha1.ReasonExpiryAccepted, "The feed expired on %s, which feed.acceptExpired accepts; it may not know of a withdrawal", f.Expires.UTC().Format(time.DateOnly))
 	case err == nil:
 		return True(v1alpha1.ReasonVerified, "The feed is valid until %s", f.Expires.UTC().Format(time.DateOnly))
 	case is(feed.ErrUntrusted):

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/httpx"
 )
 
@@ -46,7 +47,7 @@ type cachedFeed struct {
 	forgetAt time.Time // guarded by Cache.mu
 
 	mu        sync.Mutex
-	data      []byte
+	contents  airgap.Contents
 	etag      string
 	err       error
 	failures  int
@@ -65,7 +66,7 @@ type cachedChart struct {
 type Reader struct {
 	Cache  *Cache
 	Client *Client
-	// Route tells apart clients that may get different answers from one address, as by the CAs that they trust.
+	// Route tells apart clients that may get different answers from one address, as by their logins or the CAs that they trust.
 	Route string
 	// Interval is the age, give or take a tenth, at which a feed is asked for again.
 	Interval time.Duration
@@ -75,25 +76,25 @@ type Reader struct {
 	Sequence int64
 }
 
-// Feed is [Client.Feed] for a URL. A failure is shared too, but for a shorter time.
-func (r Reader) Feed(ctx context.Context, address string, trust feed.Trust) (*feed.Feed, error) {
-	u, err := parse(address)
+// Fetch is [Client.Fetch] for a URL. A failure is shared too, but for a shorter time.
+func (r Reader) Fetch(ctx context.Context, address string, trust feed.Trust) (Fetched, error) {
+	u, err := r.Client.locate(address)
 	if err != nil {
-		return nil, err
+		return Fetched{}, err
 	}
 	trust.Sequence = max(trust.Sequence, r.Sequence)
-	data, err := r.read(ctx, address, u, 0)
-	f, err := judge(u, data, err, trust)
+	contents, err := r.read(ctx, address, u, 0)
+	f, err := judge(u, contents, err, trust)
 	// The command line may have seen a newer feed since the copy was made, and that is no replay.
 	if errors.Is(err, feed.ErrStale) {
-		data, err = r.read(ctx, address, u, trust.Sequence)
-		return judge(u, data, err, trust)
+		contents, err = r.read(ctx, address, u, trust.Sequence)
+		return judge(u, contents, err, trust)
 	}
 	return f, err
 }
 
 // read asks the server if that is due, or if it has not yet been asked for the sake of a sequence as high as missed.
-func (r Reader) read(ctx context.Context, address string, u *url.URL, missed int64) ([]byte, error) {
+func (r Reader) read(ctx context.Context, address string, u *url.URL, missed int64) (airgap.Contents, error) {
 	entry := r.entry(address)
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
@@ -101,10 +102,10 @@ func (r Reader) read(ctx context.Context, address string, u *url.URL, missed int
 		entry.refreshed, entry.missed = cmp.Or(r.Refresh, entry.refreshed), max(missed, entry.missed)
 		entry.refresh(ctx, r.Client, u, now)
 	}
-	return entry.data, entry.err
+	return entry.contents, entry.err
 }
 
-// Due returns the time from which [Reader.Feed] asks the server again.
+// Due returns the time from which [Reader.Fetch] asks the server again.
 func (r Reader) Due(address string) time.Time {
 	entry := r.entry(address)
 	entry.mu.Lock()
@@ -147,8 +148,14 @@ func (f *cachedFeed) refresh(ctx context.Context, client *Client, u *url.URL, no
 }
 
 func (f *cachedFeed) fetch(ctx context.Context, client *Client, u *url.URL) error {
-	client.init()
-	response, err := client.get(ctx, u, f.etag)
+	if _, inRegistry := location(u); inRegistry {
+		contents, err := client.readFeed(ctx, u)
+		if err == nil {
+			f.contents = contents
+		}
+		return err
+	}
+	response, err := client.get(ctx, u, u, f.etag)
 	if err != nil {
 		return err
 	}
@@ -158,7 +165,7 @@ func (f *cachedFeed) fetch(ctx context.Context, client *Client, u *url.URL) erro
 	}
 	data, err := io.ReadAll(io.LimitReader(response.Body, feed.MaxSize+1))
 	if err == nil {
-		f.data, f.etag = data, response.Header.Get("ETag")
+		f.contents.Feed, f.etag = data, response.Header.Get("ETag")
 	}
 	return httpx.Classify(err)
 }

@@ -53,7 +53,10 @@ func newHost(t *testing.T) *host {
 
 func (h *host) publish(at time.Time) { h.content.Store(new(signed("tern", at, 1000*time.Hour, h.key))) }
 
-func (h *host) read() (*feed.Feed, error) { return h.Feed(h.t.Context(), h.url, trusting(h.key)) }
+func (h *host) read() (*feed.Feed, error) {
+	fetched, err := h.Fetch(h.t.Context(), h.url, trusting(h.key))
+	return fetched.Feed, err
+}
 
 // want reads the feed, and compares its time and the requests so far.
 func (h *host) want(signedAt time.Time, whole, unchanged int32) {
@@ -71,7 +74,7 @@ func TestReadersShareOneRequestButNoVerdict(t *testing.T) {
 		group.Go(func() { h.want(now(), 1, 0) })
 	}
 	group.Wait()
-	if _, err := h.Feed(t.Context(), h.url, trusting(newKey())); !errors.Is(err, feed.ErrUntrusted) {
+	if _, err := h.Fetch(t.Context(), h.url, trusting(newKey())); !errors.Is(err, feed.ErrUntrusted) {
 		t.Errorf("with another key: %v", err)
 	}
 	h.want(now(), 1, 0)

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/retry"
@@ -21,7 +22,7 @@ import (
 // MaxChartSize is the size of the largest chart archive that is fetched.
 const MaxChartSize = 100 << 20
 
-const ociScheme = "oci://"
+const ociScheme = airgap.Scheme
 
 var (
 	// ErrDigest matches the error for a chart that is not the one that the feed names.
@@ -60,12 +61,14 @@ func (m Mirror) apply(location string) (string, bool) {
 // Chart returns a package's archive, which has the digest that the feed gives.
 // It asks each location in turn, mirrors first, and only then tries again those
 // that failed for a passing reason. Relative locations start at the feed's address.
-// The given mirrors come after the client's own.
+// The given mirrors come after the client's own. A feed in a registry has its charts beside it, and no other location is asked.
 func (c *Client) Chart(ctx context.Context, feedAddress string, pkg feed.Package, mirrors ...Mirror) ([]byte, error) {
-	c.init()
-	base, err := parse(feedAddress)
+	base, err := c.locate(feedAddress)
 	if err != nil {
 		return nil, err
+	}
+	if at, inRegistry := location(base); inRegistry {
+		pkg.Locations = []string{ociScheme + at.Chart(pkg.Chart)}
 	}
 	places := resolve(base, pkg.Locations, slices.Concat(c.Mirrors, mirrors))
 	problems := make([]error, len(places))
@@ -75,9 +78,12 @@ func (c *Client) Chart(ctx context.Context, feedAddress string, pkg feed.Package
 				continue
 			}
 			var archive []byte
-			if archive, problems[i] = c.chartAt(ctx, place, pkg.Digest); problems[i] == nil {
+			if archive, problems[i] = c.chartAt(ctx, base, place, pkg.Digest); problems[i] == nil {
 				return archive, nil
 			}
+		}
+		if archive := c.chartInCopy(ctx, base, pkg); archive != nil {
+			return archive, nil
 		}
 		return nil, errors.Join(append(problems, ErrMissing)...)
 	})
@@ -85,6 +91,25 @@ func (c *Client) Chart(ctx context.Context, feedAddress string, pkg feed.Package
 		return archive, ctx.Err()
 	}
 	return nil, unavailable(pkg, places, problems)
+}
+
+// CopyName returns the file beside a copy of the feed that holds a chart, or nothing if a location of the chart is relative to the feed.
+func CopyName(pkg feed.Package) string {
+	name := pkg.Chart + "-" + pkg.Version + ".tgz"
+	if !fs.ValidPath(name) || strings.Contains(name, "/") || slices.ContainsFunc(pkg.Locations, func(at string) bool { return !strings.Contains(at, "://") }) {
+		return ""
+	}
+	return name
+}
+
+// chartInCopy looks where `slipway feed serve` puts a chart. Most feeds are no such copy, so a failure says nothing.
+func (c *Client) chartInCopy(ctx context.Context, base *url.URL, pkg feed.Package) []byte {
+	name := CopyName(pkg)
+	if _, inRegistry := location(base); name == "" || inRegistry {
+		return nil
+	}
+	archive, _ := c.chartAt(ctx, base, base.ResolveReference(&url.URL{Path: name}).String(), pkg.Digest)
+	return archive
 }
 
 // resolve makes a package's locations absolute, and puts their mirrors before them.
@@ -96,6 +121,9 @@ func resolve(base *url.URL, locations []string, mirrors []Mirror) []string {
 			// Only a feed that is a file itself may point at this machine's files.
 			if err != nil || !slices.Contains([]string{"https", "http", base.Scheme}, u.Scheme) {
 				continue
+			}
+			if origin(u) == origin(base) {
+				u.User = nil // the transport adds the login, which would keep a mirror from matching
 			}
 			location = u.String()
 		}
@@ -109,8 +137,8 @@ func resolve(base *url.URL, locations []string, mirrors []Mirror) []string {
 	return append(mirrored, own...)
 }
 
-func (c *Client) chartAt(ctx context.Context, place, digest string) ([]byte, error) {
-	archive, err := c.download(ctx, place, digest)
+func (c *Client) chartAt(ctx context.Context, base *url.URL, place, digest string) ([]byte, error) {
+	archive, err := c.download(ctx, base, place, digest)
 	switch have := fmt.Sprintf("sha256:%x", sha256.Sum256(archive)); {
 	case err != nil:
 		return nil, err
@@ -122,19 +150,19 @@ func (c *Client) chartAt(ctx context.Context, place, digest string) ([]byte, err
 	return archive, nil
 }
 
-func (c *Client) download(ctx context.Context, place, digest string) ([]byte, error) {
+func (c *Client) download(ctx context.Context, base *url.URL, place, digest string) ([]byte, error) {
 	reference, inRegistry := strings.CutPrefix(place, ociScheme)
 	if !inRegistry {
 		u, err := url.Parse(place)
 		if err != nil {
 			return nil, errors.New("it is not a URL")
 		}
-		return c.read(ctx, u, MaxChartSize)
+		return c.read(ctx, base, u, MaxChartSize)
 	}
 	// The archive is a blob under its own digest. Asking for that and not for the
 	// manifest also finds it where `helm push` made the copy, with a new manifest.
 	repository, _, _ := strings.Cut(reference, "@")
-	blob, err := c.Registry.Blob(ctx, repository, digest)
+	blob, err := c.registry(base).Blob(ctx, repository, digest)
 	if err != nil {
 		return nil, err
 	}

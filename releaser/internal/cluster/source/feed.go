@@ -12,38 +12,109 @@ import (
 	"strings"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/retry"
 )
 
-// Feed returns the feed at an address, a URL or a path, if trust accepts it. A
-// refusal matches both [fault.ErrRefused] and the reason that [feed.Verify] gave.
+// A Fetched is a verified feed, with what came with it.
+type Fetched struct {
+	*feed.Feed
+	// Envelope is the feed as it was signed, to be passed on byte for byte.
+	Envelope []byte
+	// Registry is set for a feed at an oci:// address. Its list is not signed.
+	Registry *airgap.Registry
+}
+
+// Feed is [Client.Fetch] for a caller that installs nothing.
 func (c *Client) Feed(ctx context.Context, address string, trust feed.Trust) (*feed.Feed, error) {
-	c.init()
-	u, err := parse(address)
+	fetched, err := c.Fetch(ctx, address, trust)
+	return fetched.Feed, err
+}
+
+// SignedFeed is [Client.Feed] that also returns the envelope.
+func (c *Client) SignedFeed(ctx context.Context, address string, trust feed.Trust) ([]byte, *feed.Feed, error) {
+	fetched, err := c.Fetch(ctx, address, trust)
+	return fetched.Envelope, fetched.Feed, err
+}
+
+// Fetch returns the feed at an address, a URL or a path, if trust accepts it. A
+// refusal matches both [fault.ErrRefused] and the reason that [feed.Verify] gave.
+func (c *Client) Fetch(ctx context.Context, address string, trust feed.Trust) (Fetched, error) {
+	u, err := c.locate(address)
+	if err != nil {
+		return Fetched{}, err
+	}
+	if len(trust.Keys) == 0 {
+		return Fetched{}, fault.Invalid("there is no key to verify %s with\nName the project's cosign.pub with --key.", display(u))
+	}
+	contents, err := retry.Value(ctx, c.Retry, func() (airgap.Contents, error) { return c.readFeed(ctx, u) })
+	return judge(u, contents, err, trust)
+}
+
+// Unverified returns the bytes at a feed's address, for a caller that verifies them itself.
+func (c *Client) Unverified(ctx context.Context, address string) ([]byte, error) {
+	u, err := c.locate(address)
 	if err != nil {
 		return nil, err
 	}
-	if len(trust.Keys) == 0 {
-		return nil, fault.Invalid("there is no key to verify %s with\nName the project's cosign.pub with --key.", display(u))
+	contents, err := retry.Value(ctx, c.Retry, func() (airgap.Contents, error) { return c.readFeed(ctx, u) })
+	return contents.Feed, err
+}
+
+func (c *Client) readFeed(ctx context.Context, u *url.URL) (airgap.Contents, error) {
+	if at, inRegistry := location(u); inRegistry {
+		return airgap.Read(ctx, c.registry(u), at)
 	}
-	data, err := retry.Value(ctx, c.Retry, func() ([]byte, error) { return c.read(ctx, u, feed.MaxSize) })
-	return judge(u, data, err, trust)
+	data, err := c.read(ctx, u, u, feed.MaxSize)
+	return airgap.Contents{Feed: data}, err
+}
+
+// location returns the place of a feed that is in a registry.
+func location(u *url.URL) (airgap.Location, bool) {
+	at, err := airgap.ParseLocation(u.Host + u.Path)
+	return at, err == nil && u.Scheme == "oci"
+}
+
+// errUnavailable matches the error for a feed of which nothing could be read.
+var errUnavailable = errors.New("the feed is unavailable")
+
+// IsUnavailable reports whether a feed's host gave no answer that could be judged: it is down, or has no feed, or wants a login.
+func IsUnavailable(err error) bool {
+	return errors.Is(err, errUnavailable) && !errors.Is(err, fault.ErrRefused) && !errors.Is(err, context.Canceled)
 }
 
 // judge turns the outcome of reading u into a feed, or into an error for people.
-func judge(u *url.URL, data []byte, err error, trust feed.Trust) (*feed.Feed, error) {
-	switch {
-	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission):
-		return nil, fault.Invalid("reading the feed at %s: %w\nCheck the address: --feed takes the URL or path of the project's feed.json.", display(u), err)
-	case err != nil:
-		return nil, fmt.Errorf("reading the feed at %s: %w", display(u), err)
-	}
-	f, err := feed.Verify(data, trust)
+func judge(u *url.URL, contents airgap.Contents, err error, trust feed.Trust) (Fetched, error) {
 	if err != nil {
-		return nil, fault.Refused("%s: %w\n%s", display(u), err, feedFix(err))
+		return Fetched{}, unreadable(u, err)
 	}
-	return f, nil
+	f, err := feed.Verify(contents.Feed, trust)
+	at, inRegistry := location(u)
+	switch {
+	case inRegistry && errors.Is(err, feed.ErrExpired):
+		return Fetched{}, fault.Refused("%s: %w\nPush a newer bundle. Or accept this feed, which may not know of a withdrawal, "+
+			"with --accept-expired or an Installation's feed.acceptExpired.", display(u), err)
+	case err != nil:
+		return Fetched{}, fault.Refused("%s: %w\n%s", display(u), err, feedFix(err))
+	case inRegistry:
+		return Fetched{Feed: f, Envelope: contents.Feed, Registry: &airgap.Registry{Location: at, List: contents.List}}, nil
+	}
+	return Fetched{Feed: f, Envelope: contents.Feed}, nil
+}
+
+func unreadable(u *url.URL, err error) error {
+	reading := hint{errUnavailable, "reading the feed at " + display(u)}
+	switch {
+	case errors.Is(err, oci.ErrNotFound):
+		return fault.Invalid("%w: the registry has none\nCheck the address, and that `slipway bundle push` has finished. It prints the address.", reading)
+	case errors.Is(err, fs.ErrPermission) && u.Scheme != "file":
+		return fault.Invalid("%w: %w\nCheck the address and the login: --feed takes https://USER:PASSWORD@HOST/..., and an Installation feed.loginSecretName.", reading, err)
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission):
+		return fault.Invalid("%w: %w\nCheck the address: --feed takes the URL or path of the project's feed.json.", reading, err)
+	}
+	return fmt.Errorf("%w: %w", reading, err)
 }
 
 func feedFix(err error) string {

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/httpx"
 	"github.com/slipway/slipway/releaser/internal/oci"
@@ -37,7 +38,9 @@ type Client struct {
 	PlainHTTP []string
 	// Mirrors are asked for a chart before the feed's own locations.
 	Mirrors []Mirror
-	Retry   retry.Policy
+	// Login is sent to the feed's host, and to no other. One in the feed's address takes its place.
+	Login *url.Userinfo
+	Retry retry.Policy
 
 	once sync.Once
 }
@@ -55,9 +58,8 @@ func (c *Client) init() {
 
 const feedFile = "feed.json"
 
-// Locate returns a feed's address in the form that is worth remembering: a URL,
-// or an absolute path. A folder, or a URL that ends in a slash, stands for the
-// feed.json in it.
+// Locate returns a feed's address in its full form: a URL, or an absolute path. A folder, or an
+// https URL that ends in a slash, stands for the feed.json in it. A login stays in it; see [SplitLogin].
 func Locate(address string) (string, error) {
 	u, err := parse(address)
 	if err != nil {
@@ -74,10 +76,14 @@ func Display(address string) string {
 	if u, err := url.Parse(address); err == nil && u.Host != "" {
 		return httpx.Redact(u)
 	}
+	// A password with a slash or a space is what often keeps a URL from being parsed.
+	if scheme, rest, isURL := strings.Cut(address, "://"); isURL && scheme != "file" {
+		address = scheme + "://" + rest[strings.LastIndex(rest, "@")+1:]
+	}
 	return httpx.Excerpt(address)
 }
 
-// parse turns a feed's address into an http, https or file URL.
+// parse turns a feed's address into an http, https, oci or file URL.
 func parse(address string) (*url.URL, error) {
 	u, err := url.Parse(address)
 	switch {
@@ -85,8 +91,14 @@ func parse(address string) (*url.URL, error) {
 		return fileURL(address)
 	case err == nil && u.Scheme == "file" && (u.Host == "" || u.Host == "localhost"):
 		return fileURL(filePath(u))
+	case err == nil && airgap.IsAddress(address):
+		u.Path = strings.TrimRight(u.Path, "/")
+		bare, _ := SplitLogin(u.String())
+		_, err = airgap.ParseLocation(bare)
+		return u, err
 	case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http":
-		return nil, fault.Invalid("%q is not a feed's address\nGive an https URL, such as https://acme.github.io/tern/feed.json, or the path of a file.", Display(address))
+		return nil, fault.Invalid("%q is not a feed's address\nGive an https URL, such as https://acme.github.io/tern/feed.json, "+
+			"oci://REGISTRY/PREFIX/PROJECT, or the path of a file.", Display(address))
 	case u.Path == "" || strings.HasSuffix(u.Path, "/"):
 		return u.JoinPath("/", feedFile), nil
 	}
@@ -116,8 +128,9 @@ func display(u *url.URL) string {
 }
 
 // read returns what is at u, cut off one byte past limit. What is not there matches [fs.ErrNotExist].
-func (c *Client) read(ctx context.Context, u *url.URL, limit int64) ([]byte, error) {
-	body, err := c.open(ctx, u)
+// feed is the URL whose login counts.
+func (c *Client) read(ctx context.Context, feed, u *url.URL, limit int64) ([]byte, error) {
+	body, err := c.open(ctx, feed, u)
 	if err != nil {
 		return nil, err
 	}
@@ -126,11 +139,11 @@ func (c *Client) read(ctx context.Context, u *url.URL, limit int64) ([]byte, err
 	return data, httpx.Classify(err)
 }
 
-func (c *Client) open(ctx context.Context, u *url.URL) (io.ReadCloser, error) {
+func (c *Client) open(ctx context.Context, feed, u *url.URL) (io.ReadCloser, error) {
 	if u.Scheme == "file" {
 		return os.Open(filePath(u))
 	}
-	response, err := c.get(ctx, u, "")
+	response, err := c.get(ctx, feed, u, "")
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +151,7 @@ func (c *Client) open(ctx context.Context, u *url.URL) (io.ReadCloser, error) {
 }
 
 // get answers with status 200, or with 304 if what is at u still has this entity tag.
-func (c *Client) get(ctx context.Context, u *url.URL, etag string) (*http.Response, error) {
+func (c *Client) get(ctx context.Context, feed, u *url.URL, etag string) (*http.Response, error) {
 	if u.Scheme == "http" && !httpx.PlainAllowed(u.Host, c.PlainHTTP) {
 		return nil, fault.Invalid("it would be reached without TLS\nUse https, or allow the host with --plain-http %s.", u.Host)
 	}
@@ -154,7 +167,7 @@ func (c *Client) get(ctx context.Context, u *url.URL, etag string) (*http.Respon
 	if strings.HasSuffix(u.Path, ".tgz") {
 		request.Header.Set("Accept-Encoding", "identity")
 	}
-	response, err := (&http.Client{Transport: c.Transport}).Do(request)
+	response, err := (&http.Client{Transport: loginTransport{c.Transport, feed}}).Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return nil, httpx.Classify(failed.Err) // the caller names the address
 	}

@@ -139,7 +139,7 @@ func TestFeedAddresses(t *testing.T) {
 	}
 	withLogin := strings.Replace(site, "//", "//ann:hunter2@", 1)
 	for address, want := range map[string]string{
-		"": "not a feed's address", "oci://registry.test/tern": "not a feed's address", "https://ann:hunter2@a b/": "not a feed's address",
+		"": "not a feed's address", "ftp://registry.test/tern": "not a feed's address", "https://ann:hunter2@a b/": "not a feed's address",
 		"absent.json": "no such file", withLogin + "/absent.json?token=hunter2": "404", "http://feed.test/feed.json": "--plain-http feed.test",
 	} {
 		_, err := new(source.Client).Feed(t.Context(), address, trusting(key))

@@ -15,6 +15,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/cluster/values"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
@@ -79,6 +80,10 @@ type Package struct {
 	// Overrides are the user's values alone, without those of values-ha.yaml.
 	Overrides map[string]any `json:"overrides,omitempty"`
 	HA        bool           `json:"ha,omitempty"`
+	// Optional is the feed's mark. It is nil if an earlier Slipway wrote the package.
+	Optional *bool `json:"optional,omitempty"`
+	// Redirect is set if the revision takes its images from the registry of a closed network.
+	Redirect *airgap.Redirect `json:"redirect,omitempty"`
 	// CRDs names every CRD that a version of the package has brought.
 	CRDs []string `json:"crds,omitempty"`
 }

@@ -27,13 +27,15 @@ func must[T any](value T, err error) T {
 
 // Clusters hold states like the sample, so it must stay readable without loss.
 func TestFormat1(t *testing.T) {
-	sample := must(os.ReadFile("../../../../testdata/formats/state-1/state.json"))
-	var want bytes.Buffer
-	if err := json.Compact(&want, sample); err != nil {
-		t.Fatal(err)
-	}
-	if got := must(must(Decode(sample)).Encode()); string(got) != want.String() {
-		t.Errorf("got  %s\nwant %s", got, &want)
+	for _, name := range []string{"state-1", "state-2"} {
+		sample := must(os.ReadFile("../../../../testdata/formats/" + name + "/state.json"))
+		var want bytes.Buffer
+		if err := json.Compact(&want, sample); err != nil {
+			t.Fatal(err)
+		}
+		if got := must(must(Decode(sample)).Encode()); string(got) != want.String() {
+			t.Errorf("got  %s\nwant %s", got, &want)
+		}
 	}
 }
 

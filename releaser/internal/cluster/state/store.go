@@ -124,8 +124,11 @@ func (s Store) put(ctx context.Context, secret *corev1.Secret, current *State) e
 	return nil
 }
 
-// Delete removes the Secret, if there is one.
+// Delete removes the state and the feed's login, if they are there.
 func (s Store) Delete(ctx context.Context) error {
+	if err := s.DeleteLogin(ctx); err != nil {
+		return err
+	}
 	err := s.Client.CoreV1().Secrets(s.Namespace).Delete(ctx, s.name(), metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("deleting the state of %s: %w", s.Product, err)

@@ -14,7 +14,12 @@ import (
 
 // Feed is what a reader must remember between two reads of the feed.
 type Feed struct {
+	// URL has no login, unless an earlier Slipway wrote it.
 	URL string `json:"url"`
+	// HasLogin says that a Secret holds a login for URL's host. See [Store.WithLogin].
+	HasLogin bool `json:"hasLogin,omitempty"`
+	// AcceptExpired says that an administrator accepts the feed at URL also when it has expired.
+	AcceptExpired bool `json:"acceptExpired,omitempty"`
 	// Keys signed the last good feed. Like RetiredKeys, they are PEM.
 	Keys []string `json:"keys"`
 	// RetiredKeys have handed over to others.
@@ -49,6 +54,13 @@ func (f Feed) Trust(project string, given []crypto.PublicKey, now time.Time) (fe
 	return feed.Trust{Keys: keys, Project: project, Sequence: f.Sequence, Now: now}, nil
 }
 
+// IsAt reports whether an address is the remembered one, whatever their logins.
+func (f Feed) IsAt(address string) bool {
+	remembered, _ := source.SplitLogin(f.URL)
+	address, _ = source.SplitLogin(address)
+	return address == remembered
+}
+
 // Remember notes a feed that was read from url and verified with trusted.
 // It ignores one that is older than another reader has noted meanwhile.
 func (f *Feed) Remember(url string, read *feed.Feed, trusted []crypto.PublicKey) error {
@@ -66,6 +78,8 @@ func (f *Feed) Remember(url string, read *feed.Feed, trusted []crypto.PublicKey)
 	if len(read.Successions) > 0 {
 		f.RetiredKeys = append(f.RetiredKeys, without(before, f.RetiredKeys)...)
 	}
+	url, login := source.SplitLogin(url)
+	f.HasLogin = login != nil || f.HasLogin && source.Origin(url) == source.Origin(f.URL)
 	f.URL, f.Sequence, f.Keys, f.RetiredKeys = url, read.Sequence, signers, without(f.RetiredKeys, signers)
 	return nil
 }

@@ -71,6 +71,8 @@ type Options struct {
 	ReadState bool
 	// ReadFiles allows a product's feed to be a file on this machine.
 	ReadFiles bool
+	// OpenFeed, if set, gives the reader for an Installation's feed, with its spec's logins and CAs.
+	OpenFeed func(context.Context, v1alpha1.Feed) (*source.Client, error)
 }
 
 // A Report is the result of one check.

@@ -16,10 +16,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/httpx"
+	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/retry"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 	"github.com/slipway/slipway/releaser/version"
@@ -47,6 +51,14 @@ type Endpoint struct {
 	Transport http.RoundTripper
 	PlainHTTP []string
 	Retry     retry.Policy
+	// Keychain, if set, has the logins for feeds in registries.
+	Keychain authn.Keychain
+}
+
+// feeds returns a reader of feeds that reaches them as the endpoint is reached.
+func (e Endpoint) feeds() *source.Client {
+	registry := &oci.Client{Transport: e.Transport, PlainHTTP: e.PlainHTTP, Keychain: e.Keychain}
+	return &source.Client{Transport: e.Transport, PlainHTTP: e.PlainHTTP, Retry: e.Retry, Registry: registry}
 }
 
 // An Answer is what an endpoint says.
@@ -66,6 +78,10 @@ type Answer struct {
 // ParseURL accepts the addresses that an endpoint can have.
 func ParseURL(address string) (*url.URL, error) {
 	u, err := url.Parse(address)
+	if err == nil && airgap.IsAddress(address) {
+		_, err = source.Locate(address)
+		return u, err
+	}
 	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
 		return nil, fault.Invalid("%q is not an endpoint's address\nGive an https URL, such as %s.", source.Display(address), DefaultURL)
 	}
@@ -79,7 +95,7 @@ func (e Endpoint) Ask(ctx context.Context) (*Answer, error) {
 		return nil, err
 	}
 	a := &Answer{address: httpx.Redact(u), heads: map[string]feed.ID{}, Beside: map[string][]byte{}}
-	if httpx.CheckURL(u, e.PlainHTTP) != nil {
+	if !airgap.IsAddress(e.URL) && httpx.CheckURL(u, e.PlainHTTP) != nil {
 		return nil, fault.Invalid("%s would be reached without TLS\nUse https, or allow the host with --plain-http %s.", a.address, u.Host)
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
@@ -97,6 +113,9 @@ func (e Endpoint) Ask(ctx context.Context) (*Answer, error) {
 }
 
 func (e Endpoint) get(ctx context.Context, u *url.URL) ([]byte, error) {
+	if airgap.IsAddress(e.URL) {
+		return e.feeds().Unverified(ctx, e.URL)
+	}
 	return retry.Value(ctx, e.Retry, func() ([]byte, error) { return httpx.Get(ctx, e.Transport, u.String(), feed.MaxSize) })
 }
 

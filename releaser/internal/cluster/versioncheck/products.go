@@ -61,6 +61,7 @@ type product struct {
 	feed state.Feed
 	// reported is the operator's own view, if an Installation manages the product.
 	reported *v1alpha1.InstallationStatus
+	spec     *v1alpha1.Feed
 }
 
 func (c *Cluster) checkProducts(ctx context.Context, r *Report, o Options, now time.Time) {
@@ -72,17 +73,26 @@ func (c *Cluster) checkProducts(ctx context.Context, r *Report, o Options, now t
 	slices.SortFunc(products, func(a, b product) int {
 		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.namespace, b.namespace))
 	})
-	feeds := &source.Client{Transport: o.Endpoint.Transport, PlainHTTP: o.Endpoint.PlainHTTP, Retry: o.Endpoint.Retry}
 	r.Products = make([]v1alpha1.ProductVersion, len(products))
+	read := make([]*feed.Feed, len(products))
 	var reading errgroup.Group
 	reading.SetLimit(8)
 	for i, p := range products {
-		reading.Go(func() error {
-			r.Products[i] = p.describe(p.offer(ctx, feeds, o.ReadFiles, now))
+		reading.Go(func() (err error) {
+			var offer Offer
+			if read[i], err = c.readFeed(ctx, p, o, now); err == nil {
+				offer, err = OfferOf(read[i], p.channel, p.Version)
+			}
+			r.Products[i] = p.describe(offer, err)
 			return nil
 		})
 	}
 	_ = reading.Wait() // a feed's error is part of its product's result
+	for i, f := range read {
+		if f != nil && !now.Before(f.Expires) {
+			r.warnf("the feed of %s expired on %s, which is accepted; it may not know of a release or a withdrawal", products[i].name, f.Expires.Format(time.DateOnly))
+		}
+	}
 }
 
 // StillTrue leaves out of an earlier result what has been upgraded or removed since. It asks only the API server.
@@ -136,32 +146,39 @@ func (c *Cluster) addManagedProducts(ctx context.Context, r *Report, namespace s
 			continue // it has installed nothing yet, or not here
 		}
 		if i := slices.IndexFunc(products, func(p product) bool { return p.name == s.Product && p.namespace == s.Namespace }); i >= 0 {
-			products[i].reported = s
+			products[i].reported, products[i].spec = s, &item.Spec.Feed
 			continue
 		}
 		products = append(products, product{
-			name: s.Product, namespace: s.Namespace, channel: s.Channel, ID: feed.ID{Tag: s.Tag, Version: v}, reported: s,
+			name: s.Product, namespace: s.Namespace, channel: s.Channel, ID: feed.ID{Tag: s.Tag, Version: v}, reported: s, spec: &item.Spec.Feed,
 			feed: state.Feed{URL: item.Spec.Feed.URL, Keys: []string{strings.Join(item.Spec.Feed.PublicKeys, "\n")}, Sequence: s.FeedSequence},
 		})
 	}
 	return products
 }
 
-func (p product) offer(ctx context.Context, feeds *source.Client, readFiles bool, now time.Time) (Offer, error) {
-	if _, err := ParseURL(p.feed.URL); err != nil && !readFiles {
-		return Offer{}, errors.New("the feed is a file on the machine that installed the product")
+func (c *Cluster) readFeed(ctx context.Context, p product, o Options, now time.Time) (*feed.Feed, error) {
+	address := p.feed.URL
+	if _, err := ParseURL(address); err != nil && !o.ReadFiles {
+		return nil, errors.New("the feed is a file on the machine that installed the product")
 	}
 	keys, err := p.feed.Trusted(nil)
 	if err != nil {
-		return Offer{}, fmt.Errorf("the feed's keys: %w", err)
+		return nil, fmt.Errorf("the feed's keys: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	f, err := feeds.Feed(ctx, p.feed.URL, feed.Trust{Keys: keys, Project: p.name, Sequence: p.feed.Sequence, Now: now})
-	if err != nil {
-		return Offer{}, err
+	feeds, accept := o.Endpoint.feeds(), p.feed.AcceptExpired || p.spec != nil && p.spec.AcceptExpired
+	if p.spec != nil && o.OpenFeed != nil {
+		address = p.spec.URL // the spec's login is for no other
+		feeds, err = o.OpenFeed(ctx, *p.spec)
+	} else if p.feed.HasLogin {
+		address, err = state.Store{Client: c.client, Namespace: p.namespace, Product: p.name}.WithLogin(ctx, address)
 	}
-	return OfferOf(f, p.channel, p.Version)
+	if err != nil {
+		return nil, err
+	}
+	return feeds.Feed(ctx, address, feed.Trust{Keys: keys, Project: p.name, Sequence: p.feed.Sequence, Now: now, AllowExpired: accept})
 }
 
 func (p product) describe(o Offer, feedErr error) v1alpha1.ProductVersion {

@@ -17,6 +17,8 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
+	"github.com/slipway/slipway/releaser/internal/airgap/airgaptest"
 	"github.com/slipway/slipway/releaser/internal/envelope"
 	"github.com/slipway/slipway/releaser/version"
 )
@@ -124,6 +126,20 @@ func (p *Project) Sequence() int64 { return p.feed.Sequence }
 
 // Serve puts data in the feed's place. With nil, the feed's host answers 503.
 func (p *Project) Serve(data []byte) { p.files.Store(feedPath, data) }
+
+// Bring fills a closed network's registry with these versions, and with the feed under its next sequence number.
+func (p *Project) Bring(inner *airgaptest.Registry, validFor time.Duration, versions ...string) {
+	for _, v := range versions {
+		for _, pkg := range p.feed.Channels["stable"].Find("v" + v).Packages {
+			stored, _ := p.files.Load("/" + pkg.Locations[0])
+			inner.PushChart(pkg.Chart, stored.([]byte))
+		}
+		inner.List["v"+v] = []airgap.Image{
+			{Reference: p.Sidecar(v), Digest: digest([]byte(v))}, {Reference: "docker.io/library/app:" + v, Digest: digest([]byte("app" + v))},
+		}
+	}
+	inner.PushFeed(p.Sign(validFor))
+}
 
 // Sidecar returns the image "proxy" of version v, as a pod names it.
 func (p *Project) Sidecar(v string) string { return p.repository() + "@" + digest([]byte(v)) }

@@ -26,6 +26,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
@@ -46,6 +47,8 @@ type Options struct {
 	Now       func() time.Time
 	// ReadState also finds the products that no Installation manages. It needs the right to list all Secrets.
 	ReadState bool
+	// OpenFeed is as in [versioncheck.Options].
+	OpenFeed func(context.Context, v1alpha1.Feed) (*source.Client, error)
 	// Metrics defaults to controller-runtime's registry.
 	Metrics prometheus.Registerer
 }
@@ -131,7 +134,7 @@ func (r *reconciler) run(ctx context.Context, check *v1alpha1.VersionCheck) outc
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	report, err := r.cluster.Check(ctx, versioncheck.Options{
-		Endpoint: endpoint, Channel: check.Spec.Channel, PageSize: versioncheck.DefaultPageSize, ReadState: r.ReadState,
+		Endpoint: endpoint, Channel: check.Spec.Channel, PageSize: versioncheck.DefaultPageSize, ReadState: r.ReadState, OpenFeed: r.OpenFeed,
 	}, r.Now())
 	if err != nil {
 		return outcome{reason: v1alpha1.ReasonCheckFailed, err: err, schedule: &schedule}

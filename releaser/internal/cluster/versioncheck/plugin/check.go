@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/spf13/cobra"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
@@ -87,7 +88,7 @@ and with --exit-code 4 if an update is needed.`,
 
 func (f checkFlags) options() (versioncheck.Options, error) {
 	o := versioncheck.Options{Channel: f.channel, PageSize: f.chunkSize, ReadState: true, ReadFiles: true, Endpoint: versioncheck.Endpoint{
-		URL: f.url, PlainHTTP: f.plainHTTP, Retry: retry.Policy{Tries: 2, First: 500 * time.Millisecond, Patience: 5 * time.Second},
+		URL: f.url, Keychain: authn.DefaultKeychain, PlainHTTP: f.plainHTTP, Retry: retry.Policy{Tries: 2, First: 500 * time.Millisecond, Patience: 5 * time.Second},
 		Transport: httpx.New(httpx.Options{Proxy: http.ProxyFromEnvironment, PlainHTTP: f.plainHTTP, DialTimeout: 10 * time.Second, HeaderTimeout: 15 * time.Second}),
 	}}
 	if !slices.Contains([]string{"text", "wide", "json", "yaml"}, f.output) {
