@@ -44,7 +44,8 @@ tree alone, and keeps one pull request current. A move that was reverted or clos
 	}
 	var flags followFlags
 	set, r := command.Flags(), &flags.request
-	set.StringVar(&flags.source.feed, "feed", "", "the `URL` or path of the project's feed")
+	set.StringVar(&flags.source.feed, "feed", "", "the `URL` or path of the project's feed, or oci://REGISTRY/PREFIX/PROJECT")
+	set.BoolVar(&r.AcceptExpired, "accept-expired", false, "accept an oci:// feed that has expired")
 	set.StringArrayVar(&flags.source.keys, "key", nil, "the project's public key `FILE`; may be repeated")
 	set.StringSliceVar(&flags.source.plainHTTP, "plain-http", nil, "a `HOST` besides loopback that may be reached without TLS")
 	set.StringArrayVar(&r.Copies, "repository", nil, "the `URL` of a Helm repository or registry path that has copies of the project's charts or images; may be repeated")
@@ -67,6 +68,9 @@ tree alone, and keeps one pull request current. A move that was reverted or clos
 		}
 		for _, line := range result.Ignored {
 			a.notef("Left alone: %s.", line)
+		}
+		if !result.FeedExpired.IsZero() {
+			a.warnf("the feed expired on %s, so it may not know of a withdrawal", result.FeedExpired.Format(time.DateOnly))
 		}
 		if result.Withdrawn != nil {
 			a.warnf("%s is withdrawn: %s", result.From, result.Withdrawn.Reason)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/cluster/policy"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -36,7 +37,9 @@ type Request struct {
 	Source  *source.Client
 	FeedURL string
 	Keys    []crypto.PublicKey
-	Channel string
+	// AcceptExpired accepts a feed in a registry that has expired.
+	AcceptExpired bool
+	Channel       string
 	// Copies are repositories, besides those that the feed names, which hold the project's charts and images.
 	Copies []string
 
@@ -68,6 +71,8 @@ type Result struct {
 	Target  string `json:"target,omitempty"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	// FeedExpired is when the feed expired, if it has and that is accepted.
+	FeedExpired time.Time `json:"feedExpired,omitzero"`
 	// Withdrawn is set if From is.
 	Withdrawn *feed.Withdrawal `json:"withdrawn,omitempty"`
 	Edits     []Edit           `json:"edits,omitempty"`
@@ -104,6 +109,9 @@ var inFlags = strings.NewReplacer("set spec.upgrade.approved to ", "run with --a
 func (r Request) named(ctx context.Context) (Request, error) {
 	if err := policy.Check(r.spec()); err != nil {
 		return r, fault.Invalid("%s", inFlags.Replace(err.Error()))
+	}
+	if r.AcceptExpired && !airgap.IsAddress(r.FeedURL) {
+		return r, source.ErrNotInRegistry
 	}
 	if r.Name == "" {
 		read, err := r.Source.Feed(ctx, r.FeedURL, feed.Trust{Keys: r.Keys, AllowExpired: true})
@@ -146,6 +154,9 @@ func (r Request) decide(ctx context.Context, files tree, known lock) (*plan, err
 	}
 	p.product = product{name: read.Project, channel: read.Channels[name], feedURL: r.FeedURL, copies: r.Copies}
 	p.result = Result{Project: read.Project, Channel: name, DryRun: r.DryRun}
+	if !r.Now.Before(read.Expires) {
+		p.result.FeedExpired = read.Expires
+	}
 	if p.pins, p.result.Ignored, err = p.product.findPins(ctx, files, r.Paths); err != nil {
 		return nil, err
 	}
@@ -158,7 +169,7 @@ func (r Request) decide(ctx context.Context, files tree, known lock) (*plan, err
 	declined := slices.DeleteFunc(p.lock.declined(p.product.channel, p.installed), func(tag string) bool { return p.product.tagOf(r.Retry) == tag })
 	listed, waiting := p.product.listed(p.pins)
 	decision, err := policy.Decide(policy.Input{
-		Spec: r.spec(), Channel: listed, Installed: p.installed, Packages: p.product.packages(p.pins),
+		Spec: r.spec(), Channel: listed, Registry: read.Registry, Installed: p.installed, Packages: p.product.packages(p.pins),
 		Kubernetes: r.Kubernetes, Failed: declined, Identity: r.Repository + "/" + r.Name, Now: r.Now,
 	})
 	if waiting != "" && decision.Reason == v1alpha1.ReasonNewest {

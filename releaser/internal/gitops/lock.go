@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
+	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/state"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/gitops/pin"
@@ -116,22 +118,23 @@ func (l lock) encode() []byte {
 }
 
 // readFeed verifies the feed against what the lock knows, and notes it there.
-func (l *lock) readFeed(ctx context.Context, r Request) (*feed.Feed, error) {
+func (l *lock) readFeed(ctx context.Context, r Request) (read source.Fetched, err error) {
 	trust, err := l.Feed.Trust(l.Project, r.Keys, r.Now)
 	if err != nil {
-		return nil, err
+		return read, err
 	}
-	read, err := r.Source.Feed(ctx, r.FeedURL, trust)
-	if errors.Is(err, feed.ErrExpired) { // its usual advice names a flag of `slipway upgrade`
-		return nil, fault.Refused("%s\nCheck this machine's clock, then ask the project's maintainers to run `slipway feed renew`.", textfile.FirstLine(err.Error()))
+	trust.AllowExpired = r.AcceptExpired
+	read, err = r.Source.Fetch(ctx, r.FeedURL, trust)
+	if errors.Is(err, feed.ErrExpired) && !airgap.IsAddress(r.FeedURL) { // its usual advice names a flag of `slipway upgrade`
+		return read, fault.Refused("%s\nCheck this machine's clock, then ask the project's maintainers to run `slipway feed renew`.", textfile.FirstLine(err.Error()))
 	} else if err != nil {
-		return nil, err
+		return read, err
 	}
-	content := *read
+	content := *read.Feed
 	content.Sequence, content.Expires = 0, feed.Feed{}.Expires
 	data, err := json.Marshal(content)
 	l.Schema, l.Project, l.Content = lockSchema, read.Project, fmt.Sprintf("sha256:%x", sha256.Sum256(data))
-	return read, cmp.Or(err, l.Feed.Remember("", read, trust.Keys))
+	return read, cmp.Or(err, l.Feed.Remember("", read.Feed, trust.Keys))
 }
 
 // claim notes the files that follow the feed. It refuses a lock that serves others, such as those of another cluster.

@@ -1,38 +1,36 @@
 package gitops
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/static"
 
+	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/airgap"
-	"github.com/slipway/slipway/releaser/internal/oci"
-	"github.com/slipway/slipway/releaser/internal/publish/git/gittest"
-	"github.com/slipway/slipway/releaser/internal/sandbox"
+	"github.com/slipway/slipway/releaser/internal/airgap/airgaptest"
 )
 
-func TestAFeedInARegistryHasItsChartsAndImagesBesideIt(t *testing.T) {
-	box, err := sandbox.Start(sandbox.Options{Dir: t.TempDir(), Env: gittest.Env(t)})
-	must(t, err)
-	t.Cleanup(func() { _ = box.Close() })
-	u, registry := newUpstream(t, "1.0.0", "1.1.0"), &oci.Client{}
-	at := airgap.Location{Prefix: box.Registry.Host + "/inner", Project: "tern"}
-	for _, v := range []string{"1.0.0", "1.1.0"} {
+// bring fills a closed network's registry with the feed and these versions.
+func (u *upstream) bring(versions ...string) airgap.Location {
+	inner := airgaptest.Start(u.t, "tern", false)
+	for _, v := range versions {
 		archive, err := os.ReadFile(filepath.Join(u.dir, "tern-"+v+".tgz"))
-		must(t, err)
-		chart, err := mutate.AppendLayers(empty.Image, static.NewLayer(archive, "application/vnd.cncf.helm.chart.content.v1.tar+gzip"))
-		must(t, err)
-		must(t, registry.PushAs(t.Context(), at.Chart("tern")+":"+v, chart))
+		must(u.t, err)
+		inner.PushChart("tern", archive)
+		inner.List["v"+v] = nil
 	}
-	artifact, err := airgap.Contents{Feed: u.sign()}.Artifact()
-	must(t, err)
-	must(t, registry.PushAs(t.Context(), at.Feed(), artifact))
+	inner.PushFeed(u.sign())
+	return inner.Location
+}
 
+func TestAFeedInARegistryHasItsChartsAndImagesBesideIt(t *testing.T) {
+	u := newUpstream(t, "1.0.0", "1.1.0")
+	at := u.bring("1.0.0", "1.1.0")
 	files := map[string]string{"kustomization.yaml": "helmCharts:\n- {name: tern, repo: oci://" + at.Prefix + "/tern/charts, version: VERSION}\n" +
 		"- {name: tern, repo: oci://" + at.Prefix + "/gull/charts, version: 1.0.0}\n" +
 		"images: [{name: server, newName: '" + at.Image(u.expand("REGISTRY/server")) + "', digest: 'DIGEST(server-VERSION)'}]\n"}
@@ -41,5 +39,23 @@ func TestAFeedInARegistryHasItsChartsAndImagesBesideIt(t *testing.T) {
 	u.follow(dir, r)
 	if d := cmp.Diff(u.at(files, "1.1.0"), contents(t, dir)); d != "" {
 		t.Error(d)
+	}
+}
+
+func TestFilesInAClosedNetworkGoNoFurtherThanTheBundles(t *testing.T) {
+	u := newUpstream(t, "1.0.0", "1.1.0", "1.2.0")
+	inner := u.bring("1.0.0", "1.1.0")
+	dir := u.folder(map[string]string{"a.yaml": strings.Replace(application("1.0.0"), "SITE", inner.Prefix+"/tern/charts", 1)})
+	r := u.request("a.yaml")
+	r.FeedURL, r.Now = inner.String(), r.Now.Add(48*time.Hour)
+	if _, err := (WorkTree{Root: dir}).Follow(t.Context(), r); !errors.Is(err, feed.ErrExpired) {
+		t.Fatalf("an expired feed: %v", err)
+	}
+	r.AcceptExpired = true
+	if result := u.follow(dir, r); result.To != "v1.1.0" || result.FeedExpired.IsZero() {
+		t.Errorf("got %+v", result)
+	}
+	if result := u.follow(dir, r); result.To != "" || result.Reason != "WaitingForBundle" {
+		t.Errorf("got %+v", result)
 	}
 }

@@ -118,7 +118,7 @@ func (l located) readFeed(ctx context.Context, allowExpired bool) (engine.Feed, 
 	}
 	accept := *cmp.Or(l.AcceptExpired, new(l.state.Feed.AcceptExpired && l.state.Feed.IsAt(url)))
 	if accept && !airgap.IsAddress(url) {
-		return engine.Feed{}, fault.Invalid("--accept-expired is for a feed at an oci:// address, which a bundle may bring late\nAny other can be renewed: ask the project's maintainers.")
+		return engine.Feed{}, source.ErrNotInRegistry
 	}
 	if l.state.Feed.HasLogin {
 		if url, err = l.Engine.FeedWithLogin(ctx, url); err != nil {

@@ -77,6 +77,10 @@ func location(u *url.URL) (airgap.Location, bool) {
 	return at, err == nil && u.Scheme == "oci"
 }
 
+// ErrNotInRegistry refuses to accept the expiry of a feed that is not in a registry.
+var ErrNotInRegistry = fault.Invalid("--accept-expired is for a feed at an oci:// address, which a bundle may bring late\n" +
+	"Any other can be renewed: ask the project's maintainers.")
+
 // errUnavailable matches the error for a feed of which nothing could be read.
 var errUnavailable = errors.New("the feed is unavailable")
 
