@@ -24,9 +24,15 @@ downloads:
     platforms: [linux/amd64, linux/arm64, darwin/amd64, darwin/arm64, windows/amd64]
     files: [{src: LICENSE}]
 
-hooks:
-  after:
-    - run: [go, run, ./tools/krew, slipway/slipway]
+installScript: {binaries: [slipway]}
+
+krew: # this repository is its own krew index
+  github: slipway/slipway
+  shortDescription: Tell whether a cluster is out of date
+  description: |
+    Compares the control plane and every node with the latest release of
+    Kubernetes, and each product that Slipway installed with its signed feed.
+    It upgrades nothing, and sends nothing about the cluster.
 
 images:
   - name: operator

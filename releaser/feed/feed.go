@@ -76,6 +76,10 @@ type Release struct {
 	Images      []Image   `json:"images,omitempty"`
 	// Umbrella is a chart that holds all of Packages, for plain Helm. It is not one of them, and Slipway never installs it.
 	Umbrella *Package `json:"umbrella,omitempty"`
+	// Downloads holds the release's programs, and Checksums is the digest of its checksums.txt.
+	// They are set in a project that has an install script or is in a package manager.
+	Downloads []Download `json:"downloads,omitempty"`
+	Checksums string     `json:"checksums,omitempty"`
 	// Kubernetes is the range of Kubernetes versions that every package that is not optional accepts.
 	Kubernetes string `json:"kubernetes,omitempty"`
 	// UpgradeFrom is the range of versions that can be upgraded straight to this one.

@@ -59,21 +59,22 @@ type node struct {
 // choices and required hold what the validation knows and the types do not tell, by Type.Field.
 func choices() map[string][]string {
 	return map[string][]string{
-		"Assets.Sign":       config.AssetKinds(),
-		"Notes.From":        {config.NotesFromCommits, config.NotesFromGitHub},
-		"Download.Format":   {config.FormatArchive, config.FormatTarGz, config.FormatZip, config.FormatFile},
-		"Image.Engine":      config.Engines(),
-		"Manifest.CRDs":     {config.CRDsOnly, config.CRDsSkip},
-		"Gate.Cluster":      {config.ClusterKind, config.ClusterExisting, config.ClusterNone},
-		"Website.AutoMerge": {"merge", "squash", "rebase"},
-		"Edit.Value":        {"tag", "version"},
-		"Live.Value":        {"tag", "version"},
-		"Email.TLS":         {config.StartTLS, config.ImplicitTLS, config.NoTLS},
+		"Assets.Sign":           config.AssetKinds(),
+		"Notes.From":            {config.NotesFromCommits, config.NotesFromGitHub},
+		"Download.Format":       {config.FormatArchive, config.FormatTarGz, config.FormatZip, config.FormatFile},
+		"Image.Engine":          config.Engines(),
+		"Manifest.CRDs":         {config.CRDsOnly, config.CRDsSkip},
+		"Gate.Cluster":          {config.ClusterKind, config.ClusterExisting, config.ClusterNone},
+		"Website.AutoMerge":     {"merge", "squash", "rebase"},
+		"Destination.AutoMerge": {"merge", "squash", "rebase"},
+		"Edit.Value":            {"tag", "version"},
+		"Live.Value":            {"tag", "version"},
+		"Email.TLS":             {config.StartTLS, config.ImplicitTLS, config.NoTLS},
 	}
 }
 
 var required = regexp.MustCompile(`^(Config\.Project|Channel\.(Name|Tag)|(Binary|Manifest|Image|ImageBinary|Package|Suite|Webhook)\.Name|Image\.Repositories|File\.Src|` +
-	`Publisher\.(Name|Check|Run)|Acceptance\.(Since|IDs)|Package\.Path|Command\.Run|Website\.GitHub|Edit\.(File|Pattern)|Live\.(URL|Pattern)|Email\.(SMTP|From|To))$`)
+	`Publisher\.(Name|Check|Run)|Acceptance\.(Since|IDs)|Package\.Path|Command\.Run|(Website|Destination)\.GitHub|KrewPlugin\.ShortDescription|Edit\.(File|Pattern)|Live\.(URL|Pattern)|Email\.(SMTP|From|To))$`)
 
 type generator struct {
 	t        *testing.T
@@ -98,6 +99,9 @@ func (g generator) of(t reflect.Type) *node {
 		return &node{AnyOf: []*node{{Enum: []string{"none"}}, g.object(t)}}
 	case reflect.TypeFor[config.Keyless]():
 		return &node{AnyOf: []*node{{Type: "boolean"}, g.object(t)}}
+	}
+	if t.Implements(reflect.TypeFor[config.Shortenable]()) {
+		return &node{AnyOf: []*node{g.of(t.Elem()), {Type: "array", Items: g.of(t.Elem())}}}
 	}
 	switch t.Kind() {
 	case reflect.Pointer:
@@ -148,7 +152,7 @@ func (g generator) object(t reflect.Type) *node {
 
 var (
 	capitalised = regexp.MustCompile(`\[[A-Z][\w.]*\]|\b[A-Z]\w*`)
-	properNoun  = regexp.MustCompile(`^(GitHub|Dockerfile|App|Fulcio|Rekor|Markdown|[A-Z]+)$`)
+	properNoun  = regexp.MustCompile(`^(GitHub|Dockerfile|App|Fulcio|Rekor|Markdown|Homebrew|[A-Z]+)$`)
 )
 
 // describe returns a field's comment, else its type's, with Go's names spelled as the file's keys.

@@ -15,7 +15,7 @@ mkdir -p "$CACHE/bin"
 exec 9>"$CACHE/lock"
 flock 9
 
-apt_install git git-lfs make gcc libc6-dev gnupg openssh-client jq bash-completion dash curl
+apt_install git git-lfs make gcc libc6-dev gnupg openssh-client jq bash-completion dash curl wget openssl unzip libdigest-sha-perl
 
 # Only these are linked: the prefix also holds a git and a perl that must not hide the machine's.
 tools=$(conda_install tools cosign=3.0.4 crane=0.21.6 kubernetes-helm=4.2.0 \

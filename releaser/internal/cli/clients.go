@@ -23,6 +23,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/project"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
+	"github.com/slipway/slipway/releaser/internal/publish/target/packagemanager"
 	"github.com/slipway/slipway/releaser/internal/retry"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 )
@@ -51,23 +52,26 @@ func (a *app) clients(p *workTree) (project.Clients, error) {
 			a.env.secrets.Add(token)
 			return token, err
 		}},
-		Outlets:    announce.Outlets{Secret: a.env.token, Web: transport, PlainHTTP: p.cfg.PlainHTTP},
-		Buckets:    a.buckets(a.httpOptions(p)),
-		WebsiteApp: a.websiteApp(p, server, transport),
-		Key:        func(reference string) (crypto.Signer, error) { return a.key(p.checkout.Root, reference) },
-		Secret:     a.env.secret,
-		ChartKey:   a.env.chartKeys(p.checkout.Root),
-		Env:        a.env.children(), Now: time.Now, Retry: retry.Default(),
+		Outlets:  announce.Outlets{Secret: a.env.token, Web: transport, PlainHTTP: p.cfg.PlainHTTP},
+		Buckets:  a.buckets(a.httpOptions(p)),
+		Key:      func(reference string) (crypto.Signer, error) { return a.key(p.checkout.Root, reference) },
+		Secret:   a.env.secret,
+		ChartKey: a.env.chartKeys(p.checkout.Root),
+		Env:      a.env.children(), Now: time.Now, Retry: retry.Default(),
 		Version: a.version, Builder: "https://slipway.dev/builders/local",
 	}
 	if workflow := a.env.get("GITHUB_WORKFLOW_REF"); workflow != "" {
 		w.Builder = server + "/" + workflow
 		w.Invocation = fmt.Sprintf("%s/%s/actions/runs/%s/attempts/%s", server, a.env.get("GITHUB_REPOSITORY"), a.env.get("GITHUB_RUN_ID"), a.env.get("GITHUB_RUN_ATTEMPT"))
 	}
-	var projectErr, websiteErr error
+	website, websiteErr := a.access(p, server, transport, config.WebsiteCredentials(), "website.app")
+	homebrew, homebrewErr := a.access(p, server, transport, config.HomebrewCredentials(), "homebrew.app")
+	krew, krewErr := a.access(p, server, transport, config.KrewCredentials(), "krew.app")
+	w.Website, w.WebsiteApp = website.Forge, website.App
+	w.Packages = map[string]project.Access{packagemanager.Homebrew: homebrew, packagemanager.Krew: krew}
+	var projectErr error
 	w.GitHub, projectErr = a.forge(p, server, token, transport)
-	w.Website, websiteErr = a.forge(p, server, cmp.Or(a.env.token(config.WebsiteTokenVariable), token), transport)
-	if err := cmp.Or(projectErr, websiteErr); err != nil {
+	if err := cmp.Or(projectErr, websiteErr, homebrewErr, krewErr); err != nil {
 		return w, err
 	}
 	return w, w.GitHub.API.SetJobToken(a.env.get("GITHUB_REPOSITORY"), a.env.token(jobTokenVariable))
@@ -79,13 +83,14 @@ func (a *app) httpOptions(p *workTree) httpx.Options {
 	return httpx.Options{UserAgent: "slipway/" + a.version, Proxy: http.ProxyFromEnvironment, PlainHTTP: p.cfg.PlainHTTP}
 }
 
-// websiteApp is nil if a token is set in place of the App's key, as a maintainer who finishes a release by hand would.
-func (a *app) websiteApp(p *workTree, server string, transport http.RoundTripper) func(context.Context, github.Grant) (project.Forge, error) {
-	key := a.env.token(config.WebsiteAppKeyVariable)
-	if key == "" && a.env.token(config.WebsiteTokenVariable) != "" {
-		return nil
+// access has no App if a token is set in place of the App's key, as a maintainer who finishes a release by hand would.
+func (a *app) access(p *workTree, server string, transport http.RoundTripper, of config.Credentials, idName string) (access project.Access, err error) {
+	token := a.env.token(of.Token)
+	if token == "" || a.env.token(of.AppKey) != "" {
+		access.App = a.asApp(p, server, transport, of.AppKey, idName)
 	}
-	return a.asApp(p, server, transport, config.WebsiteAppKeyVariable, "website.app")
+	access.Forge, err = a.forge(p, server, cmp.Or(token, a.env.token("GITHUB_TOKEN")), transport)
+	return access, err
 }
 
 // asApp returns a function that reaches GitHub as the App whose key is in a variable. IDName says where its id is set.

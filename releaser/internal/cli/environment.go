@@ -46,6 +46,7 @@ func takeEnvironment() *environment {
 	e := &environment{values: map[string]string{}, keys: map[string]crypto.Signer{}}
 	credentials := []string{"GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "COSIGN_PRIVATE_KEY", "COSIGN_PASSWORD",
 		"SLIPWAY_TAG_KEY", "SLIPWAY_TAG_KEY_PASSWORD", oidcTokenVariable, oidcURLVariable, "ACTIONS_RUNTIME_TOKEN",
+		config.HomebrewTokenVariable, config.HomebrewAppKeyVariable, config.KrewTokenVariable, config.KrewAppKeyVariable,
 		jobTokenVariable, tagTokenVariable, tagAppKeyVariable, config.ChartKeyVariable, config.ChartKeyPasswordVariable,
 		config.WebsiteTokenVariable, config.WebsiteAppKeyVariable, config.SMTPPasswordVariable}
 	for _, pair := range os.Environ() {

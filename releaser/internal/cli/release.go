@@ -26,6 +26,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
+	"github.com/slipway/slipway/releaser/internal/publish/target/packagemanager"
 	"github.com/slipway/slipway/releaser/version"
 )
 
@@ -237,6 +238,14 @@ func (a *app) rehearse(ctx context.Context, p *workTree, w project.Clients, req 
 	}
 	if _, err := os.Stat(filepath.Join(req.Dist, dryrun.WebsiteDispatch)); err == nil {
 		rows.add("Website", "a repository_dispatch to "+report.Config.Website.GitHub+"; see "+dryrun.WebsiteDispatch)
+	}
+	for _, script := range report.Config.InstallScript {
+		rows.add("Install script", "see pages/"+script.Path)
+	}
+	for _, each := range packagemanager.Packages(report.Config) {
+		if each.Channel == report.Record.Channel && report.Record.Application == "" {
+			rows.add("Package", each.Name+" in "+each.GitHub+"; see "+each.Manager+"/")
+		}
 	}
 	if _, err := os.Stat(filepath.Join(req.Dist, dryrun.Announcements)); err == nil {
 		rows.add("Announcements", "see "+dryrun.Announcements+"/")

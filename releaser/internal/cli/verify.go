@@ -11,8 +11,10 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/project"
 	"github.com/slipway/slipway/releaser/internal/publish/release"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
+	"github.com/slipway/slipway/releaser/internal/publish/target/packagemanager"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
@@ -50,6 +52,11 @@ func (a *app) verify(ctx context.Context, tag string, keyFiles []string, publish
 	}
 	if a.env.token(config.WebsiteAppKeyVariable) == "" { // reading needs no App
 		w.WebsiteApp = nil
+	}
+	for manager, key := range map[string]string{packagemanager.Homebrew: config.HomebrewAppKeyVariable, packagemanager.Krew: config.KrewAppKeyVariable} {
+		if a.env.token(key) == "" {
+			w.Packages[manager] = project.Access{Forge: w.Packages[manager].Forge}
+		}
 	}
 	req.SkipPublishers = !publishers
 	done := a.watch(&req)

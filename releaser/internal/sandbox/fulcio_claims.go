@@ -6,25 +6,27 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 )
 
 // The last numbers of the certificate extensions in which Fulcio describes a run of GitHub Actions.
 const (
-	claimOldIssuer    = 1
-	claimIssuer       = 8
-	claimSigner       = 9
-	claimRunner       = 11
-	claimRepository   = 12
-	claimCommit       = 13
-	claimRef          = 14
-	claimRepositoryID = 15
-	claimOwner        = 16
-	claimOwnerID      = 17
-	claimWorkflow     = 18
-	claimEvent        = 20
-	claimRun          = 21
+	claimOldIssuer     = 1
+	claimOldRepository = 5
+	claimIssuer        = 8
+	claimSigner        = 9
+	claimRunner        = 11
+	claimRepository    = 12
+	claimCommit        = 13
+	claimRef           = 14
+	claimRepositoryID  = 15
+	claimOwner         = 16
+	claimOwnerID       = 17
+	claimWorkflow      = 18
+	claimEvent         = 20
+	claimRun           = 21
 )
 
 func claimID(claim int) asn1.ObjectIdentifier {
@@ -46,7 +48,8 @@ func (w Workflow) extensions() ([]pkix.Extension, error) {
 	if !strings.HasPrefix(w.Identity, w.Repository+"/") { // a reusable workflow, which one of the repository's has called
 		claims[claimWorkflow] = w.Repository + "/.github/workflows/caller.yml@" + ref
 	}
-	extensions := []pkix.Extension{{Id: claimID(claimOldIssuer), Value: []byte(w.Issuer)}}
+	ownerAndName := path.Join(path.Base(path.Dir(w.Repository)), path.Base(w.Repository))
+	extensions := []pkix.Extension{{Id: claimID(claimOldIssuer), Value: []byte(w.Issuer)}, {Id: claimID(claimOldRepository), Value: []byte(ownerAndName)}}
 	for _, claim := range slices.Sorted(maps.Keys(claims)) {
 		value, err := asn1.MarshalWithParams(claims[claim], "utf8")
 		if err != nil {

@@ -31,6 +31,8 @@ type releaserFile struct {
 	Kos         []releaserKo      `yaml:"kos"`
 	Signs       []releaserSign    `yaml:"signs"`
 	DockerSigns []releaserSign    `yaml:"docker_signs"`
+	Brews       []releaserPackage `yaml:"brews"`
+	Krews       []releaserPackage `yaml:"krews"`
 	Checksum    struct {
 		Name           string `yaml:"name_template"`
 		Algorithm      string
@@ -123,8 +125,8 @@ func (r *releaser) skipRest(at string, keys rest) {
 			reason = "see announce, for email and Slack-compatible webhooks"
 		case "hooks", "after":
 			reason = "hooks.before and hooks.after run once for the whole build"
-		case "nfpms", "brews", "homebrew_casks", "scoops", "scoop", "snapcrafts", "krews", "aurs", "nix", "winget", "chocolateys":
-			reason = "Slipway does not publish to package managers"
+		case "nfpms", "homebrew_casks", "scoops", "scoop", "snapcrafts", "aurs", "nix", "winget", "chocolateys":
+			reason = "of package managers, Slipway serves Homebrew formulae and krew"
 		case "publishers", "uploads", "artifactories", "cloudsmiths", "furies", "gemfury", "blobs", "npms":
 			reason = "give its command to an entry under publishers"
 		case "build_flag_templates", "labels", "annotations", "build_args":

@@ -83,7 +83,9 @@ func toNode(at string, v reflect.Value, comments map[string]string) *yaml.Node {
 		}
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.IsExported() && isSet(field, value) {
+			if field.Anonymous {
+				node.Content = append(node.Content, toNode(at, value, comments).Content...)
+			} else if field.IsExported() && isSet(field, value) {
 				add(field.Tag.Get("yaml"), value)
 			}
 		}

@@ -139,9 +139,11 @@ func (s *survey) describe(ctx context.Context) error {
 	s.planCharts(ctx, s.charts, tags, highest)
 	if goreleaser != nil && len(goreleaser.builds) > 0 {
 		goreleaser.convertArchives()
+		goreleaser.convertPackages()
 	} else if len(s.pipeline.Workflows) == 0 {
 		s.planDownloads()
 	}
+	s.planKrew()
 	s.planAssets()
 	s.planManifests(ctx)
 	s.planSnapshot(images)

@@ -62,7 +62,7 @@ func ContentType(name string) string {
 		return "application/json"
 	case ".yaml":
 		return "text/yaml; charset=utf-8"
-	case ".txt", ".sh", ".prov":
+	case ".txt", ".sh", ".prov", "": // an install script may have no ending
 		return "text/plain; charset=utf-8"
 	}
 	return "application/octet-stream"

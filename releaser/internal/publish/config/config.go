@@ -41,6 +41,11 @@ type Config struct {
 	Website    *Website    `yaml:"website"`
 	Announce   Announce    `yaml:"announce"`
 	Publishers []Publisher `yaml:"publishers"`
+
+	InstallScript OneOrMore[InstallScript] `yaml:"installScript"`
+	Homebrew      OneOrMore[Formula]       `yaml:"homebrew"`
+	Krew          OneOrMore[KrewPlugin]    `yaml:"krew"`
+
 	// PlainHTTP lists the hosts besides loopback that may be reached without TLS.
 	PlainHTTP []string `yaml:"plainHTTP" from:"tag"`
 	// PrivateRegistries lists the hosts and repositories that users pull from with credentials.

@@ -56,6 +56,12 @@ func (d *decoder) decode(path string, node *yaml.Node, into reflect.Value) {
 			}
 			return
 		}
+	case Shortenable:
+		if node.Kind != yaml.SequenceNode && !isNull(node) {
+			into.Set(reflect.MakeSlice(into.Type(), 1, 1))
+			d.decode(path, node, into.Index(0))
+			return
+		}
 	case *Acceptance:
 		if node.Kind == yaml.ScalarNode {
 			d.reject(path, "an id alone would also hide a later change\nName the previous release with it: {since: v1.3.0, ids: [%q]}.", node.Value)

@@ -41,6 +41,7 @@ func (c *Config) fillDefaults(repository string) {
 	if c.Snapshot != nil {
 		c.Snapshot.fillDefaults(c.Sign.Keyless != nil)
 	}
+	c.fillInstallerDefaults()
 	c.fillPagesDefaults()
 	c.Gate.fillDefaults(c.Installs())
 	if c.Website != nil {

@@ -161,7 +161,7 @@ func TestProblems(t *testing.T) {
 		"sign: {trusted: [{identity: '^https://github.com/acme/tern/.*'}]}":            "is a regular expression",
 		"sign: {trusted: [{identity: release.yml}]}":                                   "is not a workflow's URL",
 		"website: {github: a/b, dispatch: {channels: [egde]}}":                         `there is no channel "egde"`,
-		"website: {github: a/b, dispatch: {}, fork: c/b}":                              "need the write access",
+		"website: {github: a/b, dispatch: {}, fork: c/b}":                              "needs the write access",
 		"website: {github: a/b, dispatch: {}, wait: 5m}":                               "no page to wait for",
 		"announce: {webhooks: [{name: chat, url: 'https://chat.example/x'}]}":          "a credential does not belong in this file",
 		"announce: {email: {smtp: 'a:25', tls: none, from: a@b.c, to: [a@b.c]}}":       "in the clear",

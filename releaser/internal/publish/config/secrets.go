@@ -22,15 +22,10 @@ func (w Webhook) Variable() string {
 
 // Variables names the secrets that updating the website needs besides GITHUB_TOKEN. W may be nil.
 func (w *Website) Variables(repository string) []string {
-	switch {
-	case w == nil:
+	if w == nil {
 		return nil
-	case w.App != "":
-		return []string{WebsiteAppKeyVariable}
-	case w.Fork != "" || !strings.EqualFold(w.GitHub, repository):
-		return []string{WebsiteTokenVariable}
 	}
-	return nil
+	return strings.Fields(w.Destination().Variable(repository, WebsiteCredentials()))
 }
 
 // Variables names the secrets that announcing needs.

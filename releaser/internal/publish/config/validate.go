@@ -35,6 +35,7 @@ func (c *Config) validate() error {
 	check.gate(packages)
 	check.diff()
 	check.website()
+	check.installers()
 	check.announce()
 	check.publishers()
 	check.templates()

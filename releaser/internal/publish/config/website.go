@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
-	"strings"
 )
 
 // Website says how a website learns of the current version, and where that shows.
@@ -50,6 +49,11 @@ type Live struct {
 	Value string `yaml:"value"`
 }
 
+// Destination returns the website's repository.
+func (w *Website) Destination() Destination {
+	return Destination{GitHub: w.GitHub, Branch: w.Branch, PullRequest: len(w.Edits) > 0, Fork: w.Fork, AutoMerge: w.AutoMerge, App: w.App}
+}
+
 // Proposes reports whether a new head of the channel gets a pull request. W may be nil.
 func (w *Website) Proposes(channel string) bool {
 	return w != nil && slices.ContainsFunc(w.Edits, func(e Edit) bool { return e.Channel == channel })
@@ -88,9 +92,7 @@ func (c *checker) website() {
 	if site == nil {
 		return
 	}
-	c.required("website.github", site.GitHub != "", "github: acme/website")
-	c.gitHub("website.github", site.GitHub)
-	c.branch("website.branch", site.Branch)
+	c.destination("website", site.Destination(), WebsiteCredentials(), "acme/website")
 	c.required("website.edits", len(site.Edits) > 0 || site.Dispatch != nil, `edits: [{file: install.sh, pattern: 'VERSION=(\S+)'}], or set dispatch`)
 	for i, edit := range site.Edits {
 		at := item("website.edits", i)
@@ -113,29 +115,11 @@ func (c *checker) website() {
 			c.reject("website.dispatch.event", "GitHub takes at most %d characters\nShorten it.", maxEventType)
 		}
 	}
-	c.websiteAccess(site)
-}
-
-func (c *checker) websiteAccess(site *Website) {
-	if site.App != "" && !nameSyntax.MatchString(site.App) {
-		c.reject("website.app", "this is not the id of a GitHub App\nWrite its App ID or client ID alone. Its private key goes in %s.", WebsiteAppKeyVariable)
+	if site.AutoMerge != "" && len(site.Edits) == 0 {
+		c.reject("website.autoMerge", "without edits there is no pull request to merge\nRemove this.")
 	}
-	if site.AutoMerge != "" {
-		c.oneOf("website.autoMerge", "way to merge", site.AutoMerge, []string{"merge", "squash", "rebase"})
-		if len(site.Edits) == 0 {
-			c.reject("website.autoMerge", "without edits there is no pull request to merge\nRemove this.")
-		}
-	}
-	c.gitHub("website.fork", site.Fork)
-	owner, _, _ := strings.Cut(site.GitHub, "/")
-	switch {
-	case site.Fork == "":
-	case strings.HasPrefix(strings.ToLower(site.Fork), strings.ToLower(owner)+"/"):
-		c.reject("website.fork", "the fork has the same owner as the website\nName a fork in the account whose token opens the pull request.")
-	case site.App != "":
-		c.reject("website.fork", "an App's token cannot reach both a fork and the website\nKeep either fork or app.")
-	case site.AutoMerge != "" || site.Dispatch != nil:
-		c.reject("website.fork", "autoMerge and dispatch need the write access that a fork does without\nRemove them, or use app in place of fork.")
+	if site.Fork != "" && site.Dispatch != nil {
+		c.reject("website.fork", "dispatch needs the write access that a fork does without\nRemove it, or use app in place of fork.")
 	}
 }
 

@@ -41,6 +41,7 @@ const Assets = "assets"
 // reserved lists the patterns of the other paths that Slipway writes, with all that is below them.
 var reserved = []string{
 	"binaries", "images", "sboms", "gate", Assets + "/release.json*", Assets + "/checksums.txt*",
+	"homebrew", "krew", // of a dry run
 	"pages", "announce", "cosign.pub", "trusted_root.json", "website.diff", "website-dispatch.json", // of a dry run
 }
 

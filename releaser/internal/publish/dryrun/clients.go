@@ -18,6 +18,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/helmprov"
 	"github.com/slipway/slipway/releaser/internal/publish/project"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
+	"github.com/slipway/slipway/releaser/internal/publish/target/packagemanager"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
 )
 
@@ -34,6 +35,7 @@ func Clients(box *sandbox.Sandbox, base project.Clients, cfg *config.Config, key
 		return git.Remote{URL: box.GitHub.RepoURL(repository), Token: box.Token}
 	}}
 	w.Website, w.WebsiteApp, w.Live = w.GitHub, nil, nil
+	w.Packages = map[string]project.Access{packagemanager.Homebrew: {Forge: w.GitHub}, packagemanager.Krew: {Forge: w.GitHub}}
 	w.Sigstore, w.Outlets = sigstore(box, base, cfg), outlets(box, loopback)
 	w.Registry = &oci.Client{Keychain: box.Registry.Keychain(), PlainHTTP: cfg.PlainHTTP}
 	aliases, err := pullAliases(w.Registry, cfg)

@@ -18,6 +18,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 
 	"github.com/slipway/slipway/releaser/internal/envelope"
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
@@ -193,7 +194,7 @@ func (r *dryRun) setUp(ctx context.Context, step *reconcile.Step) (err error) {
 		remote.Stall = patience
 		return remote
 	}}
-	for _, seed := range []func(context.Context) error{r.seedPages, r.seedFeed, r.seedWebsite} {
+	for _, seed := range []func(context.Context) error{r.seedPages, r.seedFeed, r.seedWebsite, r.seedPackages} {
 		if err := seed(ctx); err != nil {
 			return err
 		}
@@ -213,6 +214,14 @@ func (r *dryRun) leaveResults(ctx context.Context, rec *record.Record) error {
 		files["cosign.pub"] = public
 	}
 	if err := r.readPages(ctx, files, r.pagesLocation(), pages.FeedFile, pages.VersionFile, rec.Channel+".txt"); err != nil {
+		return err
+	}
+	for _, script := range r.Config.InstallScript {
+		if err := r.readPages(ctx, files, r.pagesLocation(), script.Path); err != nil {
+			return err
+		}
+	}
+	if err := r.readPackages(ctx, files, rec.Channel); err != nil {
 		return err
 	}
 	if index := r.Config.Charts.Index; index != nil {
@@ -260,6 +269,9 @@ func (r *dryRun) readWebsite(ctx context.Context, into map[string][]byte) (err e
 		}
 	}
 	for _, pull := range r.box.GitHub.PullRequests(site.GitHub) {
+		if !strings.HasPrefix(pull.Head, "slipway/"+r.Config.Project+"-") { // a formula's, in the same repository
+			continue
+		}
 		patch, err := r.mirrors[cmp.Or(site.Fork, site.GitHub)].Diff(ctx, pull.Base, pull.Head)
 		if err != nil {
 			return err

@@ -274,26 +274,35 @@ func (r *dryRun) seedWebsite(ctx context.Context) error {
 		r.clients.Website = project.Forge{}
 		return nil
 	}
-	ref := "HEAD"
-	if site.Branch != "" {
-		ref = git.BranchPrefix + site.Branch
-	}
 	if _, err := r.mirror(site.GitHub); err != nil || len(site.Edits) == 0 {
 		return err
 	}
-	if site.GitHub != r.request.Repository || site.Branch != "" {
-		unread, err := r.copyRefs(ctx, r.real.Website, site.GitHub, ref)
-		if unread != nil {
-			r.gapf("the website %s: %v", site.GitHub, unread)
-			r.clients.Website = project.Forge{}
-		}
-		if unread != nil || err != nil {
-			return err
-		}
+	unread, err := r.seedDestination(ctx, r.real.Website, site.Destination())
+	if unread != nil {
+		r.gapf("the website %s: %v", site.GitHub, unread)
+		r.clients.Website = project.Forge{}
 	}
-	if site.Fork == "" {
+	if unread != nil || err != nil {
+		return err
+	}
+	return r.seedFork(site.Destination())
+}
+
+// seedDestination is [dryRun.copyRefs] for the branch that a release changes. The project's default branch is there already.
+func (r *dryRun) seedDestination(ctx context.Context, from project.Forge, to config.Destination) (unread, err error) {
+	if to.Branch != "" {
+		return r.copyRefs(ctx, from, to.GitHub, git.BranchPrefix+to.Branch)
+	}
+	if to.GitHub == r.request.Repository {
+		return nil, nil
+	}
+	return r.copyRefs(ctx, from, to.GitHub, "HEAD")
+}
+
+func (r *dryRun) seedFork(to config.Destination) error {
+	if to.Fork == "" || r.mirrors[to.Fork] != nil {
 		return nil
 	}
-	_, err := r.mirror(site.Fork)
-	return errors.Join(err, r.box.GitHub.Fork(site.GitHub, site.Fork))
+	_, err := r.mirror(to.Fork)
+	return errors.Join(err, r.box.GitHub.Fork(to.GitHub, to.Fork))
 }

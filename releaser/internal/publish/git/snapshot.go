@@ -84,6 +84,22 @@ func (s *Snapshot) BlobID(ctx context.Context, path string) (ID, error) {
 	return s.store.blob(ctx, s.Commit, path)
 }
 
+// Names lists what the top folder holds.
+func (s *Snapshot) Names(ctx context.Context) (names []string, err error) {
+	if s.Commit == "" {
+		return nil, nil
+	}
+	root, err := s.store.root(ctx, s.Commit)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := s.store.list(ctx, root)
+	for _, entry := range entries {
+		names = append(names, entry.Name)
+	}
+	return names, err
+}
+
 // Prefetch downloads in one request those of the files that exist, which saves
 // each [Snapshot.ReadFile] a request of its own.
 func (s *Snapshot) Prefetch(ctx context.Context, paths ...string) error {

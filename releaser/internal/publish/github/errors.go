@@ -78,7 +78,7 @@ func (c *Client) explain(err error) error {
 	}
 	switch r.response.StatusCode {
 	case http.StatusUnauthorized:
-		return fault.Invalid("%w\nSet GITHUB_TOKEN (for the website, SLIPWAY_WEBSITE_TOKEN) to a token for %s that has not expired.", r, c.api.Host)
+		return fault.Invalid("%w\nSet GITHUB_TOKEN (for the website, a tap or a krew index: SLIPWAY_WEBSITE_TOKEN, SLIPWAY_HOMEBREW_TOKEN or SLIPWAY_KREW_TOKEN) to a token for %s that has not expired.", r, c.api.Host)
 	case http.StatusForbidden:
 		return fault.Invalid("%w\n%s", r.as(ErrNotPermitted), r.permissionFix())
 	case http.StatusNotFound:
@@ -110,7 +110,7 @@ func (r *refusal) rateLimit() (time.Duration, bool) {
 
 func (r *refusal) permissionFix() string {
 	if r.says("not permitted to create or approve pull requests") {
-		return "Allow GitHub Actions to create pull requests in the settings of the repository and its organisation, or set SLIPWAY_WEBSITE_TOKEN to an App's or a user's token."
+		return "Allow GitHub Actions to create pull requests in the settings of the repository and its organisation, or set SLIPWAY_WEBSITE_TOKEN (for a tap or a krew index, its own variable) to an App's or a user's token."
 	}
 	if needed := httpx.Excerpt(r.response.Header.Get("X-Accepted-GitHub-Permissions")); needed != "" {
 		return fmt.Sprintf("Give the token the permission %s; in a workflow, under permissions.", strings.NewReplacer("=", ": ", "_", "-").Replace(needed))

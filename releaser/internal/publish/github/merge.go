@@ -58,7 +58,7 @@ func (c *Client) AutoMerge(ctx context.Context, repo string, p PullRequest, meth
 	case said.Type == "RATE_LIMITED":
 		return retry.Transient(cause)
 	}
-	return fault.Invalid("%w\nAllow auto-merge and %s merging in that repository's settings, or remove website.autoMerge.", cause, method)
+	return fault.Invalid("%w\nAllow auto-merge and %s merging in that repository's settings, or remove autoMerge.", cause, method)
 }
 
 func (c *Client) merge(ctx context.Context, repo string, p PullRequest, method string) error {

@@ -68,6 +68,9 @@ func (s *Site) derivedFiles(ctx context.Context, v *view) (map[string]git.File, 
 	for channel, head := range heads(v.feed) {
 		files[channel+".txt"] = git.File{Data: []byte(head), Remove: head == ""}
 	}
+	if err == nil {
+		err = s.addInstallScripts(ctx, v, files)
+	}
 	return files, err
 }
 
@@ -97,7 +100,8 @@ func (s *Site) compareFiles(ctx context.Context, v *view, files map[string]git.F
 		}
 		findings = append(findings, served)
 	}
-	return findings, nil
+	foreign, err := s.foreignScripts(ctx, v)
+	return append(findings, foreign...), err
 }
 
 func compareFile(ctx context.Context, in Tree, name string, want git.File) (reconcile.Finding, error) {
@@ -111,7 +115,7 @@ func compareFile(ctx context.Context, in Tree, name string, want git.File) (reco
 
 // mayReplace reports whether a file on the pages branch is Slipway's by the list, or this project's by its content.
 func (s *Site) mayReplace(ctx context.Context, v *view, name string) (bool, error) {
-	if v.owned.has(s.pagesPlace(), name) {
+	if v.owned.has(s.pagesPlace(), name) || s.isInstallScript(name) { // a foreign script is not among the derived files
 		return true, nil
 	}
 	branch := v.at[s.pagesPlace()]

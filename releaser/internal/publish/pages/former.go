@@ -11,6 +11,8 @@ import (
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/installscript"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 )
@@ -62,6 +64,7 @@ func hasGoodRelease(f *feed.Feed, pkg feed.Package) bool {
 
 // formerFiles lists the files of a place that may name the release, and that today's configuration does not keep.
 func (s *Site) formerFiles(v *view, at place, w withdrawal) (names []string) {
+	names = s.formerScripts(v, at)
 	for _, name := range []string{FeedFile, VersionFile, w.channel + ".txt"} {
 		if at.key() != s.pagesPlace().key() && v.owned.has(at, name) {
 			names = append(names, name)
@@ -81,7 +84,7 @@ func (s *Site) formerFiles(v *view, at place, w withdrawal) (names []string) {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// fileOffers reports whether a feed, a pointer file or a Helm index offers the release.
+// fileOffers reports whether a feed, a pointer file, an install script or a Helm index offers the release.
 func (s *Site) fileOffers(ctx context.Context, at place, name string, w withdrawal) (bool, error) {
 	branch, err := s.tree(ctx, at)
 	if err != nil {
@@ -90,6 +93,9 @@ func (s *Site) fileOffers(ctx context.Context, at place, name string, w withdraw
 	data, err := readIfThere(ctx, branch, name, max(feed.MaxSize, chart.MaxIndexSize))
 	if err != nil || data == nil {
 		return false, err
+	}
+	if config.MayBeInstallScript(name) {
+		return installscript.Offers(data, w.tag), nil
 	}
 	switch path.Base(name) {
 	case FeedFile:

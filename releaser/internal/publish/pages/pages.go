@@ -30,6 +30,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/bucket"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/installscript"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 	"github.com/slipway/slipway/releaser/version"
 )
@@ -61,6 +62,10 @@ type Site struct {
 	Unverified bool
 	// Denied hears of each read that a bucket refuses to such a job.
 	Denied func(error)
+	// KeysGiven says that Keys are those of somebody who verifies, and not the project's own.
+	KeysGiven bool
+	// Installer returns what an install script says besides the feed.
+	Installer func(context.Context) (installscript.Project, error)
 	// Adopt returns a new feed that knows the releases from before it. Served holds
 	// the tags and versions that the project's pointer files and Helm index name.
 	Adopt func(ctx context.Context, served []string) (*feed.Feed, error)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slipway/slipway/releaser/internal/publish/build"
 	"github.com/slipway/slipway/releaser/internal/publish/dist"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
@@ -30,6 +31,9 @@ func (w *Workspace) Input(seal *record.Seal) target.Input {
 func (c *Candidate) Stage(ctx context.Context, step *reconcile.Step, targets target.List, built *Built, tested record.Gate, audiences []string) (*record.Seal, error) {
 	rec := c.describe(built)
 	rec.Gate, rec.Announce, rec.ChartVersion = tested, audiences, built.source.vars.ChartVersion
+	if c.cfg.HasInstallers() {
+		rec.SetDownloads(build.ProgramDownloads(c.cfg, built.source.vars))
+	}
 	rec.Time = c.Project.Now().UTC().Truncate(time.Second)
 	if err := listManifests(rec, built); err != nil {
 		return nil, err

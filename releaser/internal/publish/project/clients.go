@@ -25,6 +25,8 @@ type Clients struct {
 	GitHub, Website Forge
 	// WebsiteApp, if set, replaces Website where the configuration names a GitHub App.
 	WebsiteApp func(context.Context, github.Grant) (Forge, error)
+	// Packages reaches the Homebrew taps and the krew indexes, by the package manager's name.
+	Packages map[string]Access
 	// Registry is where images and charts are published.
 	Registry *oci.Client
 	// Buckets reaches the pages and the Helm index, where those are in a bucket.
@@ -64,6 +66,13 @@ type Clients struct {
 type Forge struct {
 	API    *github.Client
 	Remote func(repository string) git.Remote
+}
+
+// Access is the way into a repository that has credentials of its own.
+type Access struct {
+	Forge
+	// App, if set, replaces Forge where the configuration names a GitHub App.
+	App func(context.Context, github.Grant) (Forge, error)
 }
 
 // Sigstore is what keyless signing, logging and their verification reach.

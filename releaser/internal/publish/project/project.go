@@ -88,6 +88,7 @@ func Open(ctx context.Context, step *reconcile.Step, clients Clients, source Sou
 		Config: p.Trusted, Scheme: p.Scheme, Tags: p.Tags(), Temp: p.Temp, Scratch: p.Scratch, Remote: p.GitHub.Remote,
 		Keys: p.keys, Adopt: adopt.newFeed, Published: adopt.published, Recorded: p.recorded, Provenance: p.recordedProvenance,
 		Buckets: p.Buckets, Denied: p.warnOfBucket,
+		KeysGiven: len(p.PublicKeys) > 0, Installer: p.installer,
 	}
 	return p, nil
 }
@@ -219,16 +220,23 @@ func (p *Project) Seal(ctx context.Context, refs git.Refs, tag string) (*record.
 	return seal, nil
 }
 
-// recorded lists the seal afresh, since another run may have made it after the project was opened.
-func (p *Project) recorded(ctx context.Context, tag string) (channel string, release *feed.Release, err error) {
+// currentSeal returns nil unless the tag has a seal that verifies and is not abandoned.
+// It lists the seal afresh, since another run may have made it after the project was opened.
+func (p *Project) currentSeal(ctx context.Context, tag string) (*record.Seal, error) {
 	refs, err := p.Scratch.ListRefs(ctx, p.Origin(), record.RefPrefix+tag, record.AbandonedPrefix+tag)
 	if err != nil || refs.ByName[record.AbandonedPrefix+tag].ID != "" {
-		return "", nil, err
+		return nil, err
 	}
 	seal, err := p.Seal(ctx, refs, tag)
 	if errors.Is(err, fault.ErrRefused) {
-		return "", nil, nil
-	} else if err != nil || seal == nil {
+		return nil, nil
+	}
+	return seal, err
+}
+
+func (p *Project) recorded(ctx context.Context, tag string) (channel string, release *feed.Release, err error) {
+	seal, err := p.currentSeal(ctx, tag)
+	if err != nil || seal == nil {
 		return "", nil, err
 	}
 	return seal.Channel, new(p.FeedEntry(seal.Record, seal.Time)), nil

@@ -43,6 +43,9 @@ func (r *Record) FeedEntry(links Links, now time.Time) feed.Release {
 		Irreversible: r.Marks.Irreversible,
 		Required:     r.Marks.Required,
 	}
+	if len(r.Downloads) > 0 {
+		entry.Downloads, entry.Checksums = r.Downloads, r.AssetDigest("checksums.txt")
+	}
 	for _, image := range r.Images {
 		others := slices.DeleteFunc(slices.Clone(image.Repositories), func(name string) bool { return name == image.PullAs })
 		entry.Images = append(entry.Images, feed.Image{

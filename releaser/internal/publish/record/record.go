@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/envelope"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
@@ -49,6 +50,8 @@ type Record struct {
 	Assets      []Asset   `json:"assets"`
 	Images      []Image   `json:"images,omitempty"`
 	Charts      []Chart   `json:"charts,omitempty"`
+	// Downloads says which assets hold programs. It is set if the project had an installer when it was released.
+	Downloads []feed.Download `json:"downloads,omitempty"`
 	// ChartVersion is what the templates saw as .ChartVersion. It is empty in a record from before it was added.
 	ChartVersion string `json:"chartVersion,omitempty"`
 	// Announce names the audiences that are owed news of this release. One that is configured later is not.

@@ -136,6 +136,8 @@ type lab struct {
 	clients project.Clients
 	// buckets is nil unless the project has one.
 	buckets *sandbox.Buckets
+	// moreState, if set, adds to the state what only some projects have.
+	moreState func(map[string]string)
 	// adjust, if set, changes the clients of every run.
 	adjust func(*project.Clients)
 	// later is how far the clock has been put on.

@@ -137,6 +137,9 @@ func (l *lab) state() map[string]string {
 			}
 		}
 	}
+	if l.moreState != nil {
+		l.moreState(state)
+	}
 	return state
 }
 

@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 
+	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
 	"github.com/slipway/slipway/releaser/internal/publish/marker"
@@ -10,7 +11,9 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/target"
 	"github.com/slipway/slipway/releaser/internal/publish/target/announcement"
 	"github.com/slipway/slipway/releaser/internal/publish/target/attestation"
+	"github.com/slipway/slipway/releaser/internal/publish/target/downstream"
 	"github.com/slipway/slipway/releaser/internal/publish/target/githubrelease"
+	"github.com/slipway/slipway/releaser/internal/publish/target/packagemanager"
 	"github.com/slipway/slipway/releaser/internal/publish/target/pagesbranch"
 	"github.com/slipway/slipway/releaser/internal/publish/target/pointers"
 	"github.com/slipway/slipway/releaser/internal/publish/target/registry"
@@ -39,7 +42,8 @@ func targets(p *project.Project, req Request) target.List {
 	if p.Scheme.IsChart(req.Tag) { // the website and the announcements speak of the application
 		return append(list, pointersTarget(p), RepairTarget(p), publishersTarget(p, req))
 	}
-	return append(list, pointersTarget(p), site, &website.Live{Website: site, Web: p.Live}, RepairTarget(p), announcementTarget(p, req), publishersTarget(p, req))
+	list = append(append(list, pointersTarget(p), site), packageTargets(p)...)
+	return append(list, &website.Live{Website: site, Web: p.Live}, RepairTarget(p), announcementTarget(p, req), publishersTarget(p, req))
 }
 
 func pointersTarget(p *project.Project) *pointers.Target {
@@ -70,18 +74,30 @@ func websiteTarget(p *project.Project) *website.Target {
 		Site: website.Site{Config: p.Trusted, Scheme: p.Scheme, Scratch: p.Scratch, Markers: markers(p), Now: p.Now},
 		Feed: p.Site.Feed,
 	}
-	if p.Website.API == nil {
-		return t
-	}
-	t.Connect = func(ctx context.Context) (*github.Client, func(string) git.Remote, error) {
-		settings := p.Trusted.Website
-		if settings.App == "" || p.WebsiteApp == nil {
-			return p.Website.API, p.Website.Remote, nil
-		}
-		as, err := p.WebsiteApp(ctx, github.Grant{App: settings.App, Repository: settings.GitHub, PullRequests: len(settings.Edits) > 0})
-		return as.API, as.Remote, err
+	if settings := p.Trusted.Website; settings != nil && p.Website.API != nil {
+		t.Connect = connector(project.Access{Forge: p.Website, App: p.WebsiteApp}, settings.Destination())
 	}
 	return t
+}
+
+func packageTargets(p *project.Project) (list target.List) {
+	for _, each := range packagemanager.Packages(p.Trusted) {
+		list = append(list, &packagemanager.Target{
+			Package: each, Config: p.Trusted, Scheme: p.Scheme, SourceURL: p.SourceURL(), Feed: p.Site.Feed, Record: p.RecordWithDownloads,
+			Connect: connector(p.Packages[each.Manager], each.Destination), Scratch: p.Scratch, Env: p.Env, Now: p.Now,
+		})
+	}
+	return list
+}
+
+func connector(access project.Access, to config.Destination) downstream.Connector {
+	return func(ctx context.Context) (*github.Client, func(string) git.Remote, error) {
+		if to.App == "" || access.App == nil {
+			return access.API, access.Remote, nil
+		}
+		as, err := access.App(ctx, github.Grant{App: to.App, Repository: to.GitHub, PullRequests: to.PullRequest})
+		return as.API, as.Remote, err
+	}
 }
 
 func markers(p *project.Project) marker.Store {

@@ -80,7 +80,7 @@ func TestPullRequestFromAFork(t *testing.T) {
 	gittest.At(t, l.website.Dir).Git("push", "--quiet", "--force", forkDir, "main")
 	l.tag("v1.0.2")
 	_, err := l.try("v1.0.2")
-	failsWith(t, err, fault.ExitFailed, "has commits that the website lacks")
+	failsWith(t, err, fault.ExitFailed, "has commits that acme/website lacks")
 }
 
 func TestAppMergesItsPullRequest(t *testing.T) {

@@ -93,7 +93,7 @@ func (v view) PublishSecrets() []Secret {
 		}
 		secrets = append(secrets, secret)
 	}
-	return secrets
+	return append(secrets, v.packageSecrets()...)
 }
 
 // pagesRepositories lists those that hold the feed and the Helm index.
@@ -158,6 +158,9 @@ func Settings(cfg *config.Config, o Options) []string {
 	}
 	if v.OpensPulls() {
 		settings = append(settings, "Allow GitHub Actions to create pull requests, for the website's.")
+	}
+	if v.ProposesPackages() {
+		settings = append(settings, "Allow GitHub Actions to create pull requests, for Homebrew's or krew's.")
 	}
 	if cfg.WantsReleasePullRequest() {
 		settings = append(settings, "Allow GitHub Actions to create pull requests, for the release pull request, or delete "+PrepareFile+

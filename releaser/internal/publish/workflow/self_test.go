@@ -54,12 +54,14 @@ func TestSlipwayRehearsesItsOwnRelease(t *testing.T) {
 		chart := "slipway-" + image.Name
 		contains(t, run(dist, "tar", "-xOf", "assets/"+chart+"-0.1.0.tgz", chart+"/values.yaml"), image.PullAs, "v0.1.0@"+image.Digest)
 	}
-	want := []string{"check-version.yaml", "checksums.txt", "ghcr.io/slipway/slipway-injector", "ghcr.io/slipway/slipway-operator",
+	want := []string{"checksums.txt", "ghcr.io/slipway/slipway-injector", "ghcr.io/slipway/slipway-operator",
 		"kubectl-check_version-v0.1.0-linux-amd64.tar.gz", "slipway-crds-0.1.0.tgz", "slipway-injector-0.1.0.tgz", "slipway-operator-0.1.0.tgz",
 		"slipway-v0.1.0-linux-amd64.tar.gz"}
 	if slices.Sort(shipped); !slices.Equal(shipped, want) {
 		t.Errorf("it ships %q, want %q", shipped, want)
 	}
+	contains(t, read(t, dist, "krew/check-version.yaml"), "version: v0.1.0", "/v0.1.0/kubectl-check_version-v0.1.0-linux-amd64.tar.gz")
+	contains(t, read(t, dist, "pages/install.sh"), `release "v0.1.0"`)
 	firstNote := textfile.FirstLine(strings.TrimSpace(newest))
 	contains(t, result.Record.Notes, firstNote)
 

@@ -7,6 +7,7 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/publish/marker"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
+	"github.com/slipway/slipway/releaser/internal/publish/target/downstream"
 )
 
 // RefPrefix and a channel make the name of the marker that says which head the website was last told of.
@@ -32,9 +33,10 @@ func (s *Site) planDispatch(ctx context.Context) (reconcile.Plan, error) {
 		return reconcile.Plan{}, err
 	}
 	channel, err := s.Releases(ctx)
-	head := headOf(channel)
-	if tag := withdrawnNamed(channel, told.Tag); err == nil && head.Tag == "" && tag != "" {
-		return stuckOn("dispatch to "+s.Config.Website.GitHub, tag), nil
+	head := downstream.Head(channel)
+	if tag := downstream.WithdrawnNamed(channel, told.Tag); err == nil && head.Tag == "" && tag != "" {
+		stuck := reconcile.Finding{Surface: surface, Subject: "dispatch to " + s.Config.Website.GitHub, State: reconcile.Waiting, Detail: downstream.StuckOn(tag)}
+		return reconcile.Planned(stuck, nil), nil
 	}
 	if err != nil || head.Tag == "" {
 		return reconcile.Plan{}, err
@@ -65,7 +67,7 @@ func (s *Site) dispatch(ctx context.Context, head feed.ID) (sent feed.ID, err er
 		if err != nil {
 			return sent, err
 		}
-		sent, head = head, headOf(channel)
+		sent, head = head, downstream.Head(channel)
 	}
 	return sent, nil
 }

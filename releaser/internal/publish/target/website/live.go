@@ -9,6 +9,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/httpx"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
+	"github.com/slipway/slipway/releaser/internal/publish/target/downstream"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
@@ -20,7 +21,7 @@ func (s *Site) Live(ctx context.Context, web http.RoundTripper) ([]reconcile.Fin
 		return nil, nil
 	}
 	channel, err := s.Releases(ctx)
-	if err != nil || headOf(channel).Tag == "" {
+	if err != nil || downstream.Head(channel).Tag == "" {
 		return nil, err
 	}
 	var findings []reconcile.Finding

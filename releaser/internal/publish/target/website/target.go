@@ -2,22 +2,17 @@ package website
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/slipway/slipway/releaser/feed"
-	"github.com/slipway/slipway/releaser/internal/fault"
-	"github.com/slipway/slipway/releaser/internal/publish/git"
-	"github.com/slipway/slipway/releaser/internal/publish/github"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/target"
+	"github.com/slipway/slipway/releaser/internal/publish/target/downstream"
 	"github.com/slipway/slipway/releaser/internal/retry"
-	"github.com/slipway/slipway/releaser/internal/textfile"
 	"github.com/slipway/slipway/releaser/version"
 )
 
@@ -27,9 +22,8 @@ type Target struct {
 	Site Site
 	// Feed reads the feed as it is now.
 	Feed func(context.Context) (*feed.Feed, error)
-	// Connect reaches the website's repository. It is called for each plan, since an
-	// App's token does not last as long as a run may. Nil leaves the repository out.
-	Connect func(context.Context) (*github.Client, func(repository string) git.Remote, error)
+	// Connect reaches the website's repository. Nil leaves that out.
+	Connect downstream.Connector
 }
 
 // Name implements [target.Target].
@@ -38,17 +32,8 @@ func (*Target) Name() string { return "website" }
 // siteFor reads the release's channel from the feed, and takes the settings of the channel that its tag has today.
 func (t *Target) siteFor(tagged version.Tag) *Site {
 	site := t.Site
-	site.Channel, site.Did = tagged.Channel, func(string) {}
-	if today, err := site.Scheme.Parse(tagged.Name); err == nil {
-		site.Channel = today.Channel
-	}
-	site.Releases = func(ctx context.Context) (*feed.Channel, error) {
-		f, err := t.Feed(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return f.Channels[tagged.Channel], nil
-	}
+	site.Did = func(string) {}
+	site.Channel, site.Releases = downstream.ChannelOf(tagged, site.Scheme, t.Feed)
 	return &site
 }
 
@@ -80,31 +65,14 @@ func (t *Target) Plan(in target.Input) target.Plan {
 	if !t.covers(in.Tag) {
 		return target.Plan{}
 	}
-	planner := func(ctx context.Context, step *reconcile.Step) (plan reconcile.Plan, err error) {
+	return downstream.TargetPlan(surface, t.Site.Config.Website.GitHub, func(ctx context.Context, step *reconcile.Step) (reconcile.Plan, error) {
 		site, err := t.connect(ctx, in.Tag)
-		if err == nil {
-			site.Did = func(text string) { step.Did("%s", text) }
-			plan, err = site.Plan(ctx)
+		if err != nil {
+			return reconcile.Plan{}, err
 		}
-		if !errors.Is(err, fault.ErrInvalid) {
-			return plan, err
-		}
-		// An edit that no longer applies must not hide the other targets from a verification.
-		finding := reconcile.Finding{Surface: surface, Subject: t.Site.Config.Website.GitHub, State: reconcile.Waiting, Detail: textfile.FirstLine(err.Error())}
-		return reconcile.Plan{Findings: []reconcile.Finding{finding}, Blocker: err}, nil
-	}
-	return target.Plan{Publish: target.One(planner), FollowsFeed: true, Summary: waitingFor}
-}
-
-// waitingFor says what the website waits for. A write has reported itself instead.
-func waitingFor(findings []reconcile.Finding) string {
-	var details []string
-	for _, finding := range findings {
-		if finding.State == reconcile.Waiting && len(reconcile.Pending(findings)) == 0 {
-			details = append(details, finding.Detail)
-		}
-	}
-	return strings.Join(details, ", ")
+		site.Did = func(text string) { step.Did("%s", text) }
+		return site.Plan(ctx)
+	})
 }
 
 // A Live is the target for the pages that the website serves. Somebody else deploys them, so it only reads.
