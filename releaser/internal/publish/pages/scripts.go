@@ -51,7 +51,7 @@ func (s *Site) foreignScripts(ctx context.Context, v *view) (findings []reconcil
 func (s *Site) isForeignScript(ctx context.Context, v *view, name string) (bool, error) {
 	branch := v.at[s.pagesPlace()]
 	id, err := branch.BlobID(ctx, name)
-	if errors.Is(err, fault.ErrInvalid) { // a folder, or a link that leads out
+	if errors.Is(err, fault.ErrInvalid) && !s.pagesPlace().isBucket() { // a folder, or a link that leads out
 		return true, nil
 	}
 	if err != nil || id == "" || v.owned.has(s.pagesPlace(), name) {

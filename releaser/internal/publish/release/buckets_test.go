@@ -322,3 +322,17 @@ func TestJobWithNoCredentialsReadsABucket(t *testing.T) {
 		})
 	}
 }
+
+func TestInstallScriptReachesTheBucket(t *testing.T) {
+	l := newSmallLab(t, oneDownload+"installScript: {}\npages: {bucket: 'gs://acme-site/gull'}\n").withBuckets()
+	l.ship("v1.0.0")
+	script := l.buckets.Objects(siteBucket)["gull/install.sh"]
+	equal(t, "its headers", script.ContentType+" | "+script.CacheControl, "text/plain; charset=utf-8 | max-age=60, must-revalidate")
+	equal(t, "whether it names the release", strings.Contains(script.Data, "v1.0.0"), true)
+
+	l.tag("v1.1.0")
+	l.buckets.SetPolicy(siteBucket, sandbox.BucketPolicy{Deny: []string{"get"}})
+	_, err := l.try("v1.1.0")
+	failsWith(t, err, fault.ExitInvalid, "access is denied")
+	equal(t, "whether the refusal is taken for somebody's file", strings.Contains(err.Error(), "not written by Slipway"), false)
+}
