@@ -10,7 +10,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 )
 
-// WithdrawFile is for a project whose credentials a maintainer's machine may well lack: those of a cloud or of publishers.
+// WithdrawFile is for a project whose credentials a maintainer's machine may well lack: those of a cloud, a tap, a krew index or publishers.
 const WithdrawFile = ".github/workflows/slipway-withdraw.yml"
 
 // The secrets that the logins to AWS and Google read.
@@ -27,7 +27,7 @@ var (
 )
 
 func wantsWithdrawal(cfg *config.Config) bool {
-	return len(cfg.KeyServices())+len(cfg.Buckets())+len(cfg.Publishers) > 0
+	return len(cfg.KeyServices())+len(cfg.Buckets())+len(cfg.Publishers)+len(view{Config: cfg}.packageSecrets()) > 0
 }
 
 // WithoutRegistries returns the view for a job that pushes to none.
