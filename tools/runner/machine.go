@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 )
@@ -88,11 +89,12 @@ func (m *machine) runSteps(steps []Step, outer scope, inherited map[string]strin
 // composite runs an action, which sees neither secrets nor the job's other steps.
 func (m *machine) composite(step Step, outer scope, env map[string]string) (map[string]string, error) {
 	name, ref, _ := strings.Cut(step.Uses, "@")
-	dir := filepath.Join(m.Actions, strings.SplitN(name, "/", 3)[2])
+	parts := strings.SplitN(name, "/", 3)
+	dir := filepath.Join(m.Actions, parts[2])
 	data, err := os.ReadFile(filepath.Join(dir, "action.yml"))
 	must(m.t, err)
 	action, github := Parse[Action](m.t, data), maps.Clone(outer.contexts["github"].(map[string]string))
-	github["action_ref"], env["GITHUB_ACTION_PATH"] = ref, dir
+	github["action_ref"], github["action_repository"], env["GITHUB_ACTION_PATH"] = ref, path.Join(parts[:2]...), dir
 	inputs := withDefaults(m.t, action.Inputs, outer.expandAll(step.With), outer)
 	s, ok := m.runSteps(action.Runs.Steps, scope{contexts: map[string]any{"github": github, "runner": outer.contexts["runner"], "inputs": inputs}}, env, "")
 	outputs := map[string]string{}

@@ -93,6 +93,7 @@ runs:
         INPUT_SHARE: ${{ inputs.share }}
         INPUT_INSTALL_ONLY: ${{ inputs.install-only }}
         ACTION_REF: ${{ github.action_ref }}
+        ACTION_REPOSITORY: ${{ github.action_repository }}
       run: bash "$GITHUB_ACTION_PATH/source.sh"
 
     - if: ${{ steps.source.outputs.from == 'artifact' }}

@@ -1,5 +1,5 @@
 # shellcheck shell=bash source-path=SCRIPTDIR
-# Decides whether the program comes from an artifact, from a folder, from the cache or from its source.
+# Decides whether the program comes from an artifact, from a folder, from its release, from the cache or from its source.
 source "$GITHUB_ACTION_PATH/common.sh"
 
 boolean cache "$INPUT_CACHE"
@@ -23,6 +23,8 @@ if [[ $INPUT_PROGRAM == "$(platform)"-* && -n $INPUT_PROGRAM_FOLDER ]]; then
   output from folder
 elif [[ $INPUT_PROGRAM == "$(platform)"-* ]]; then
   output from artifact
+elif bash "$GITHUB_ACTION_PATH/download.sh" "$folder"; then
+  output from release
 elif [[ $INPUT_CACHE == true ]]; then
   enter_source
   sources=$({ echo "$version"; find go.mod go.sum releaser -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum; } | checksum)
