@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/engine"
 	"github.com/slipway/slipway/releaser/internal/cluster/install"
@@ -192,14 +194,16 @@ func (r *run) installEarlier(ctx context.Context, c *testCluster, h *rehearsal) 
 		return reason, r.checkFit(h)
 	}
 	wasUsed := c.used
-	if err := r.empty(ctx, c); err != nil {
-		return "", err
-	}
+	var copying errgroup.Group
 	if c.kind != nil && len(h.images) > 0 {
 		r.logf("copying the images of %s to the nodes", first.Tag)
-		if err := mirrorImages(ctx, c.kind, h.images); err != nil {
-			return r.outage(ctx, first.Tag, err)
-		}
+		copying.Go(func() error { return mirrorImages(ctx, c.kind, h.images) })
+	}
+	err = r.empty(ctx, c)
+	if copyErr := copying.Wait(); err != nil {
+		return "", err
+	} else if copyErr != nil {
+		return r.outage(ctx, first.Tag, copyErr)
 	}
 	r.logf("installing %s", first.Tag)
 	aside := *r

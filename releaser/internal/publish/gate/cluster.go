@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
@@ -216,18 +217,18 @@ func appendNew(list []string, item string) []string {
 
 // equip readies a new kind cluster for the packages.
 func (r *run) equip(ctx context.Context, c *testCluster, kind *v1alpha4.Cluster) error {
+	group, both := errgroup.WithContext(ctx)
 	if len(r.images) > 0 {
 		r.logf("copying the images to the nodes")
-		if err := mirrorImages(ctx, c.kind, r.images); err != nil {
-			return err
-		}
+		group.Go(func() error { return mirrorImages(both, c.kind, r.images) })
 	}
 	// Without kind's pod network no DNS can start: the project brings one, perhaps as a package.
 	if !kind.Networking.DisableDefaultCNI {
 		r.logf("waiting for the cluster's DNS")
-		if err := awaitDNS(ctx, c.client); err != nil {
-			return fmt.Errorf("the cluster did not become ready: %w", err)
-		}
+		group.Go(func() error { return awaitDNS(both, c.client) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
 	}
 	if err := r.runSetup(ctx, c.env); err != nil {
 		return err

@@ -104,7 +104,10 @@ func awaitDNS(ctx context.Context, client kubernetes.Interface) error {
 	if _, err := client.AppsV1().Deployments(dns.Namespace).Get(ctx, dns.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		return nil // the kind configuration leaves it out
 	}
-	return health.Checker{Client: client}.Ready(ctx, []health.Object{dns})
+	if err := (health.Checker{Client: client}).RolledOut(ctx, []health.Object{dns}); err != nil {
+		return fmt.Errorf("the cluster did not become ready: %w", err)
+	}
+	return nil
 }
 
 func (k *kindCluster) delete() error {
