@@ -22,14 +22,19 @@ func cases() []benchCase {
 		{"size", "Ten times the images, charts and assets", 1, tenTimesTheSize},
 		{"history", "A long history", 3, history},
 		{"upgrade", "Upgrade of three packages", 3, upgrade},
+		{"pods", "Upgrade of three packages with real pods", 3, upgradeWithPods},
+		{"action", "The action's set-up at a released commit", 3, action},
+		{"gate", "The whole release with its gate", 1, gate},
+		{"cold-gate", "The same with a cold Go cache", 1, coldGate},
 		{"cold", "Cold Go cache", 1, cold},
+		{"controller", "Cold Go cache, on controller-runtime", 1, controller},
 	}
 }
 
 func warm(t *testing.T, repeats int) report {
 	c := newContest(t, usual())
 	c.run(repeats)
-	return c.report(ratioTarget("CPU", cpuTime, c.ours.row, c.chain.row, 0.40))
+	return c.report(ratioTarget("CPU", cpuTime, c.ours.row, c.chain.row, 0.35))
 }
 
 func bare(t *testing.T, repeats int) report {
@@ -51,7 +56,26 @@ func cold(t *testing.T, repeats int) report {
 	c := newContest(t, usual())
 	c.ours.cold, c.chain.cold, c.floor.cold = true, true, true
 	c.run(repeats)
-	return c.report(ratioTarget("CPU", cpuTime, c.ours.row, c.floor.row, 1.05))
+	return c.report(ratioTarget("CPU", cpuTime, c.ours.row, c.floor.row, 0.92))
+}
+
+// controller leaves out the chain, whose compiling is the floor's, and the release that would fill the cache.
+func controller(t *testing.T, repeats int) report {
+	p := project{Scale: 1, Controller: true}
+	c := &contest{t: t, floor: newFloor(t, p), ours: newSlipway(t, p, "Slipway")}
+	c.ours.cold, c.floor.cold = true, true
+	c.run(repeats)
+	return c.report(ratioTarget("CPU", cpuTime, c.ours.row, c.floor.row, 0.88))
+}
+
+func gate(t *testing.T, repeats int) report     { return withGate(t, repeats, false) }
+func coldGate(t *testing.T, repeats int) report { return withGate(t, repeats, true) }
+
+func withGate(t *testing.T, repeats int, cold bool) report {
+	c := newContest(t, project{Scale: 1, Gate: true})
+	c.ours.cold, c.chain.cold = cold, cold
+	c.run(repeats)
+	return c.report(ratioTarget("Wall time", wallTime, c.ours.row, c.chain.row, 0.75))
 }
 
 func heavy(t *testing.T, repeats int) report {

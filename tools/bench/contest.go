@@ -17,23 +17,32 @@ type side struct {
 	commands func(tag string) [][]string
 	// cold gives each run an empty Go cache.
 	cold bool
+	// cacheEnv names that of the last run.
+	cacheEnv []string
 	// downloadBytes is the size of the downloads that were last checked.
 	downloadBytes int64
 }
 
 func newSlipway(t *testing.T, p project, name string) *side {
 	return &side{site: newSite(t, p), row: &row{name: name}, commands: func(tag string) [][]string {
+		if p.Gate && tag == firstTag {
+			return [][]string{{"slipway", "release", tag, "--skip-gate=install", "--reason=it is not measured"}}
+		}
 		return [][]string{{"slipway", "release", tag}}
 	}}
 }
 
 func newChain(t *testing.T, p project) *side {
 	s := &side{site: newSite(t, p), row: &row{name: "Chain"}, commands: func(tag string) [][]string {
-		return [][]string{
+		commands := [][]string{
 			{"bash", "chain/notes.sh", tag},
 			{"goreleaser", "release", "--clean", "--release-notes", "out/notes.md"},
 			{"bash", "chain/charts.sh", tag},
 		}
+		if p.Gate && tag != firstTag {
+			commands = append(commands, []string{"bash", "chain/gate.sh", tag})
+		}
+		return commands
 	}}
 	s.pushBaseImage()
 	return s
@@ -41,14 +50,19 @@ func newChain(t *testing.T, p project) *side {
 
 // newFloor only links, with the flags that the other two are given.
 func newFloor(t *testing.T, p project) *side {
-	return &side{site: newSite(t, p), row: &row{name: "Floor"}, commands: func(tag string) (commands [][]string) {
-		for _, b := range p.binaries() {
-			goos, goarch, _ := strings.Cut(b.platform, "/")
-			commands = append(commands, []string{"env", "GOOS=" + goos, "GOARCH=" + goarch, "go", "build", "-trimpath", "-buildvcs=false",
-				"-ldflags=-s -w -X main.version=" + tag, "-o", filepath.Join("out", b.id()), "./cmd/" + b.name})
-		}
-		return commands
-	}}
+	return &side{site: newSite(t, p), row: &row{name: "Floor"}, commands: func(tag string) [][]string { return p.goBuilds(tag) }}
+}
+
+// noDebugData is the flag that Slipway adds by itself.
+const noDebugData = "-gcflags=all=-dwarf=false"
+
+func (p project) goBuilds(tag string, flags ...string) (commands [][]string) {
+	for _, b := range p.binaries() {
+		goos, goarch, _ := strings.Cut(b.platform, "/")
+		commands = append(commands, slices.Concat([]string{"env", "GOOS=" + goos, "GOARCH=" + goarch, "go", "build", "-trimpath", "-buildvcs=false"}, flags,
+			[]string{"-ldflags=-s -w -X main.version=" + tag, "-o", filepath.Join("out", b.id()), "./cmd/" + b.name}))
+	}
+	return commands
 }
 
 // release tags a new commit and measures its release.
@@ -58,11 +72,10 @@ func (s *side) release(tag string) sample {
 	// Removing the last run's files is no part of this one: a runner starts without them.
 	must(s.t, os.RemoveAll(filepath.Join(s.dir, "dist")))
 	must(s.t, os.RemoveAll(filepath.Join(s.dir, "out")))
-	var env []string
 	if s.cold {
-		env = append(env, "GOCACHE="+s.t.TempDir())
+		s.cacheEnv = []string{"GOCACHE=" + s.t.TempDir()}
 	}
-	measured := s.measure(s.commands(tag), env...)
+	measured := s.measure(s.commands(tag), s.cacheEnv...)
 	if measured.err != nil {
 		s.t.Fatalf("%s, %s: %v", s.row.name, tag, measured.err)
 	}
@@ -95,6 +108,8 @@ func (c *contest) publishers() []*side {
 	return slices.DeleteFunc([]*side{c.ours, c.chain}, func(s *side) bool { return s == nil })
 }
 
+const firstTag = "v1.0.0"
+
 func (c *contest) nextTag() {
 	c.tag = fmt.Sprintf("v1.0.%d", c.releases)
 	c.releases++
@@ -117,7 +132,9 @@ func (c *contest) addBallast(size int64) {
 	}
 	for _, platform := range cliPlatforms() {
 		goos, goarch, _ := strings.Cut(platform, "/")
-		c.floor.run("env", "GOOS="+goos, "GOARCH="+goarch, "go", "build", "-trimpath", "-buildvcs=false", "./cmd/...")
+		for _, flag := range []string{"-gcflags=", noDebugData} {
+			c.floor.run("env", "GOOS="+goos, "GOARCH="+goarch, "go", "build", "-trimpath", "-buildvcs=false", flag, "./cmd/...")
+		}
 	}
 }
 
@@ -134,10 +151,12 @@ func alternate(repeats int, contests ...*contest) {
 		}
 	}
 	for _, c := range contests {
-		linked := c.floor.linked()
-		for _, s := range c.publishers() {
-			s.downloadBytes = s.check(c.tag, linked)
+		if c.chain != nil {
+			c.chain.downloadBytes = c.chain.check(c.tag, c.floor.linked())
 		}
+		// The flag is part of a binary's build information, so the floor links once more.
+		must(c.t, c.floor.measure(c.floor.project.goBuilds(c.tag, noDebugData), c.ours.cacheEnv...).err)
+		c.ours.downloadBytes = c.ours.check(c.tag, c.floor.linked())
 	}
 }
 

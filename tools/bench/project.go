@@ -23,6 +23,12 @@ type project struct {
 	Scale int
 	// Bare publishes the binaries as they are, not in archives.
 	Bare bool
+	// Controller builds the servers on controller-runtime, and leaves out the CLIs.
+	Controller bool
+	// Gate gives the charts a Helm test, and has each release tried on kind.
+	Gate bool
+	// OnlyServers has a third server take the place of each chart of CRDs.
+	OnlyServers bool
 }
 
 func usual() project { return project{Scale: 1} }
@@ -41,14 +47,31 @@ func numbered(prefix string, count int) (names []string) {
 }
 
 // CLIs, Servers and Charts are exported for the templates.
-func (p project) CLIs() []string    { return numbered("cli", p.Scale) }
-func (p project) Servers() []string { return numbered("server", 2*p.Scale) }
+func (p project) CLIs() []string {
+	if p.Controller {
+		return nil
+	}
+	return numbered("cli", p.Scale)
+}
+
+func (p project) Servers() []string {
+	if p.OnlyServers {
+		return numbered("server", 3*p.Scale)
+	}
+	return numbered("server", 2*p.Scale)
+}
 
 // A chart holds CRDs, or else runs a server and needs the chart before it.
 type chart struct{ Name, Server, Needs string }
 
 func (p project) Charts() (charts []chart) {
 	servers := p.Servers()
+	if p.OnlyServers {
+		for i, needs := range append([]string{""}, servers[:len(servers)-1]...) {
+			charts = append(charts, chart{servers[i], servers[i], needs})
+		}
+		return charts
+	}
 	for i, crds := range numbered("crds", p.Scale) {
 		first, second := servers[2*i], servers[2*i+1]
 		charts = append(charts, chart{Name: crds}, chart{first, first, crds}, chart{second, second, first})
@@ -104,6 +127,11 @@ func (s *site) writeProject() {
 		default:
 			write(file.Name, "", chart{})
 		}
+	}
+	if s.project.Controller { // Slipway's own modules are at hand, and controller-runtime is among them
+		_, requirements, _ := strings.Cut(s.read(inSource("go.mod")), "\n")
+		s.write("go.mod", "module example.com/tern\n"+requirements)
+		s.write("go.sum", s.read(inSource("go.sum")))
 	}
 }
 

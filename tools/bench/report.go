@@ -65,14 +65,16 @@ func (r report) write(w io.Writer) {
 		}
 		fmt.Fprintln(w)
 	}
-	fmt.Fprint(w, "| First row ÷ second | |")
-	for _, c := range columns {
-		if other := r.rows[1].median(c.of); other > 0 {
-			fmt.Fprintf(w, " %.2f", r.rows[0].median(c.of)/other)
+	if len(r.rows) > 1 {
+		fmt.Fprint(w, "| First row ÷ second | |")
+		for _, c := range columns {
+			if other := r.rows[1].median(c.of); other > 0 {
+				fmt.Fprintf(w, " %.2f", r.rows[0].median(c.of)/other)
+			}
+			fmt.Fprint(w, " |")
 		}
-		fmt.Fprint(w, " |")
+		fmt.Fprintln(w)
 	}
-	fmt.Fprintln(w)
 
 	if len(r.targets) > 0 {
 		fmt.Fprintln(w)

@@ -13,9 +13,10 @@ goreleaser=$(conda_install goreleaser goreleaser=2.11.2)
 
 bin=$(mktemp -d)
 trap 'rm -rf "$bin"' EXIT
-export CGO_ENABLED=0
-go -C "$here/../.." build -trimpath -ldflags='-s -w' -o "$bin/" ./releaser/cmd/slipway ./releaser/internal/sandbox/serve
-go -C "$here" test -trimpath -tags bench -c -o "$bin/bench"
+export CGO_ENABLED=0 SLIPWAY_SOURCE=$here/../..
+flags=(-trimpath -gcflags=all=-dwarf=false)
+go -C "$SLIPWAY_SOURCE" build "${flags[@]}" -ldflags='-s -w' -o "$bin/" ./releaser/cmd/slipway ./releaser/internal/sandbox/serve sigs.k8s.io/kind
+go -C "$here" test "${flags[@]}" -tags bench -c -o "$bin/bench"
 ln -s "$goreleaser/bin/goreleaser" "$bin/"
 
 PATH=$bin:$PATH "$TESTBED/run.sh" bench -test.run '^TestBench$' "$@"
