@@ -51,7 +51,7 @@ func StartCluster(t testing.TB, registries ...*Registry) *Cluster {
 	must(t, err)
 	c.node = all[0]
 	for _, r := range registries {
-		c.pullFrom(t, r)
+		c.pullFrom(t, r.Host, c.Expose(t, r.Host))
 	}
 	Output(t, c.Command(t, "kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout=5m"))
 	return c
@@ -124,11 +124,28 @@ func (c *Cluster) NodeIP(t testing.TB) string {
 	return address
 }
 
-func (c *Cluster) pullFrom(t testing.TB, r *Registry) {
+// Share returns a name under which this machine, the node and its pods all reach a registry, by plain HTTP.
+func (c *Cluster) Share(t testing.TB, r *Registry) string {
+	t.Helper()
+	relay := c.Expose(t, r.Host)
+	c.pullFrom(t, relay, relay)
+	return relay
+}
+
+// Images lists the names of the images that the node holds.
+func (c *Cluster) Images(t testing.TB) []string {
+	t.Helper()
+	names, err := kindexec.OutputLines(c.node.Command("ctr", "-n", "k8s.io", "images", "list", "-q"))
+	must(t, err)
+	return names
+}
+
+// pullFrom has the node ask relay for the images of a registry.
+func (c *Cluster) pullFrom(t testing.TB, registry, relay string) {
 	t.Helper()
 	// containerd 1.6 ignores the file unless it has a host table.
-	hosts := fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", "http://"+c.Expose(t, r.Host))
-	must(t, nodeutils.WriteFile(c.node, hostsDir+"/"+r.Host+"/hosts.toml", hosts))
+	hosts := fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", "http://"+relay)
+	must(t, nodeutils.WriteFile(c.node, hostsDir+"/"+registry+"/hosts.toml", hosts))
 }
 
 func provider() *cluster.Provider {
