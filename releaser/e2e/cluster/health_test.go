@@ -101,16 +101,48 @@ func lateCrashOfNeedFailsUpgrade(w *world) {
 	w.equal("the images", []string{w.image(), w.addonImage()}, []string{"app:1.0.0", "app:1.0.0"})
 }
 
-func hookWaitsForSteadyNeed(w *world) {
+// The addon is rolled out, and is not yet steady when core crashes.
+func lateCrashEndsWatchOfDependent(w *world) {
 	w.releaseWithAddon("1.0.0")
 	w.slipway(done, "install")
 
-	w.releaseWithAddon("1.1.0", template("hook", "{apiVersion: v1, kind: ConfigMap, metadata: {name: migrated, annotations: {helm.sh/hook: pre-upgrade}}}"))
+	w.releaseWithAddon("1.1.0", image("addon"))
+	stop := w.keepRestarting("app:1.1.0")
+	defer w.keepRestarting("addon:1.1.0")()
+	wait := w.start(w.command("upgrade", "--timeout=2m"))
+	testbed.Until(w.t, "the addon is rolled out", func() bool { return w.isDeployed("addon", "2") })
+	stop()
+	w.crashCore("1.1.0")
+
+	o := wait()
+	w.equal("the exit status", o.exit, refused)
+	w.contains(o.stderr, "package core: deployment "+w.name+"/core", "crash loop")
+	w.equal("whether the addon is blamed", strings.Contains(o.stderr, "package addon:"), false)
+	w.equal("the images", []string{w.image(), w.addonImage()}, []string{"app:1.0.0", "app:1.0.0"})
+}
+
+func (w *world) isDeployed(release, revision string) bool {
+	status := w.helm("status", release)
+	return strings.Contains(status, "REVISION: "+revision) && strings.Contains(status, "STATUS: deployed")
+}
+
+func hookAt(event string) files {
+	return template("hook", "{apiVersion: v1, kind: ConfigMap, metadata: {name: migrated, annotations: {helm.sh/hook: "+event+"}}}")
+}
+
+func hookWaitsForSteadyNeed(w *world) { w.addonWaitsForSteadyNeed(nil, hookAt("pre-upgrade")) }
+
+// The undo would run the hook while core still crashes.
+func rollbackHookWaitsForSteadyNeed(w *world) { w.addonWaitsForSteadyNeed(hookAt("pre-rollback"), nil) }
+
+func (w *world) addonWaitsForSteadyNeed(installed, next files) {
+	w.releaseWithAddon("1.0.0", installed)
+	w.slipway(done, "install")
+
+	w.releaseWithAddon("1.1.0", next)
 	stop := w.keepRestarting("app:1.1.0")
 	wait := w.start(w.command("upgrade"))
-	testbed.Until(w.t, "core is rolled out", func() bool {
-		return strings.Contains(w.helm("status", "core"), "REVISION: 2") && strings.Contains(w.helm("status", "core"), "STATUS: deployed")
-	})
+	testbed.Until(w.t, "core is rolled out", func() bool { return w.isDeployed("core", "2") })
 	stop()
 	w.crashCore("1.1.0")
 

@@ -58,6 +58,8 @@ func TestClusterCommands(t *testing.T) {
 		"registry-outage":        registryOutageIsWaitedFor,
 		"late-crash-of-need":     lateCrashOfNeedFailsUpgrade,
 		"late-crash-before-hook": hookWaitsForSteadyNeed,
+		"late-crash-ends-watch":  lateCrashEndsWatchOfDependent,
+		"late-crash-before-undo": rollbackHookWaitsForSteadyNeed,
 
 		"udp-beside-tcp": udpBesideTCP,
 		"numbers":        numbersRenderAsInHelm,

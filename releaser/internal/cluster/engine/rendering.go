@@ -28,6 +28,8 @@ type rendering struct {
 	plainCRDs, objects []manifest.Object
 	// hooks are those of the change, in the order in which they run.
 	hooks []manifest.Object
+	// hasDeleteHooks says that an uninstall would run some. It is set only for a chart that was rendered.
+	hasDeleteHooks bool
 }
 
 func (r rendering) all() []manifest.Object { return slices.Concat(r.plainCRDs, r.objects) }
@@ -79,6 +81,13 @@ func hooksOf(hooks []*release.Hook, events ...release.HookEvent) (objects []mani
 		}
 	}
 	return objects, nil
+}
+
+// hasHooks reports whether an action runs any of the hooks.
+func hasHooks(hooks []*release.Hook, a Action) bool {
+	return slices.ContainsFunc(hooks, func(h *release.Hook) bool {
+		return slices.ContainsFunc(eventsOf(a), func(event release.HookEvent) bool { return slices.Contains(h.Events, event) })
+	})
 }
 
 // describeHooks names each hook with its event, in the order in which they run.
@@ -184,6 +193,7 @@ func (r *rendering) read(files map[string]string, c change) (everyHook []manifes
 		}
 		r.objects = append(r.objects, objects...)
 	}
+	r.hasDeleteHooks = hasHooks(hooks, ActionUninstall)
 	if r.hooks, err = hooksOf(hooks, eventsOf(c.action)...); err != nil || c.want.Redirect == nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
@@ -48,6 +49,8 @@ type undoer struct {
 	// revisions are those that run afterwards, and verdicts their ill health, by package.
 	revisions map[string]*release.Release
 	verdicts  map[string]error
+	// unproven holds the packages that were ready when the undo went on, and have yet to stay so.
+	unproven map[string]bool
 }
 
 // undo takes the packages back, last first, and returns what is not as it was. The record ends
@@ -61,7 +64,10 @@ func (in *instance) undo(ctx context.Context, failure *state.Failure) ([]string,
 	if err != nil {
 		return nil, err
 	}
-	u := undoer{instance: in, op: in.store.operation(), revisions: map[string]*release.Release{}, verdicts: map[string]error{}}
+	u := undoer{
+		instance: in, op: in.store.operation(),
+		revisions: map[string]*release.Release{}, verdicts: map[string]error{}, unproven: map[string]bool{},
+	}
 	for _, e := range slices.Backward(u.op.Entries) {
 		err = errors.Join(err, inPackage(e.Package, u.undoEntry(ctx, e)))
 		if ctx.Err() != nil {
@@ -89,10 +95,19 @@ func (u undoer) end(current *state.State) {
 	}
 }
 
-// finalVerdict waits again for a package that may only have lacked one that went back after it.
+// finalVerdict sees whether the packages stay ready, all at once.
+// It waits again for one that may only have lacked a package that went back after it.
 func (u undoer) finalVerdict(ctx context.Context) (all error) {
-	for _, e := range u.op.Entries {
-		verdict := u.verdicts[e.Package]
+	verdicts := make([]error, len(u.op.Entries))
+	var watches sync.WaitGroup
+	for i, e := range u.op.Entries {
+		if verdicts[i] = u.verdicts[e.Package]; verdicts[i] == nil && u.unproven[e.Package] {
+			watches.Go(func() { verdicts[i] = u.awaitSteady(ctx, u.revisions[e.Package], u.product.Timeout) })
+		}
+	}
+	watches.Wait()
+	for i, e := range u.op.Entries {
+		verdict := verdicts[i]
 		if verdict != nil && slices.ContainsFunc(u.store.current().Current.Packages[e.Package].Needs, func(need string) bool { return u.revisions[need] != nil }) {
 			verdict = u.awaitRecovery(ctx, u.revisions[e.Package])
 		}
@@ -169,6 +184,8 @@ func (u undoer) restoreObjects(ctx context.Context, d *deployer, before renderin
 		}
 		return d.uninstall(ctx, e.Latest > 0)
 	}
+	d.watchedLater = !hasHooks(d.history.at(e.Revision).Hooks, ActionRollback) && !servesAPIServer(before.objects, filter(before.all(), manifest.IsCRD))
+	u.unproven[e.Package] = d.watchedLater
 	if latest := d.history.latest(); !isRollback(u.op, latest) || latest.Info.Status != common.StatusDeployed || !d.history.repeats(e.Revision) {
 		u.notifyf("%s: rollback to revision %d", e.Package, e.Revision)
 		limited, cancel := d.limit(ctx)
