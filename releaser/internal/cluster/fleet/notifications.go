@@ -10,6 +10,7 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/notify"
 	"github.com/slipway/slipway/releaser/internal/cluster/policy"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
 
 // The topics of a Fleet's own notifications. They are stored in the status. A wave's name follows the slash.
@@ -146,7 +147,25 @@ func (p *planner) notify() {
 		p.notifyOffers()
 	}
 	p.notifyStall()
+	p.notifyTroubles()
 	p.wake(p.outbox.Feed())
+}
+
+// notifyTroubles speaks for the Installations, which send nothing.
+func (p *planner) notifyTroubles() {
+	var troubled []*member
+	var causes []string
+	for _, m := range p.members() {
+		if m.inst == nil {
+			continue
+		}
+		if t := notify.TroubleOf(m.inst.Status.Conditions); t != nil {
+			troubled = append(troubled, m)
+			causes = append(causes, fmt.Sprintf("cluster %s of wave %s: %s: %s", m.name, m.wave, t.Summary, report.Brief(t.Cause)))
+		}
+	}
+	trouble := &notify.Trouble{Summary: "Clusters are unhealthy, unreachable or failing: " + listClusters(troubled), Cause: strings.Join(causes, "\n")}
+	p.wake(p.outbox.Troubled(len(troubled), p.status.Tag, trouble))
 }
 
 // notifyWithdrawals comes before the walk, so that people hear the cause before a wave goes back.

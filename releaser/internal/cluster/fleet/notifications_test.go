@@ -75,7 +75,7 @@ func TestNotifications(t *testing.T) {
 			s.fleet.Spec.Template.Upgrade.Mode = v1alpha1.ModeApprove
 			s.release(2)
 			s.expect("", allAtV1)
-			const want = `kubectl patch fleet tern --type merge --patch '{"spec":{"template":{"upgrade":{"approved":"v2"}}}}'`
+			const want = `kubectl patch fleet.slipway.dev tern --type merge --patch '{"spec":{"template":{"upgrade":{"approved":"v2"}}}}'`
 			if got := s.hears("ApprovalRequired v2").Next.Command; got != want {
 				s.Errorf("the command is %s", got)
 			}
@@ -133,6 +133,30 @@ func TestNotifications(t *testing.T) {
 			s.now = s.now.Add(24 * time.Hour)
 			s.expect("z3 v2", "g: g v2 Ready | c: c v2 Ready | z: z1+z2+z3 v2 Ready")
 			s.hears(wavesTo("v2", "z")...)
+		},
+		"clusters that stay unhealthy or unreachable": func(s *sim) {
+			s.subscribe("")
+			after := func(wait time.Duration, want ...string) v1alpha1.Notification {
+				s.settle()
+				s.now = s.now.Add(wait)
+				s.settle()
+				return s.hears(want...)
+			}
+			s.sick["z1"] = true
+			after(9 * time.Minute)
+			s.sick["z1"] = false
+			after(time.Hour)
+			s.sick["z1"] = true
+			after(9 * time.Minute)
+			after(s.until.Sub(s.now), "Stalled v1")
+			after(time.Hour)
+			s.down["c"] = true
+			const want = "Cluster c of wave c: The cluster cannot be reached: No answer\ncluster z1 of wave z: The product is unhealthy: A pod is not ready"
+			if got := after(10*time.Minute, "Stalled v1").Cause; got != want {
+				s.Errorf("the cause is %s", got)
+			}
+			s.down["c"] = false
+			after(time.Hour)
 		},
 		"subscribing retries nothing, and reports the stall": func(s *sim) {
 			s.haltAtCanary()

@@ -127,6 +127,14 @@ func (i idle) noteInstalled() {
 	}
 }
 
+// notices hold nothing while a failed upgrade has left the cluster on a release that is withdrawn.
+func (i idle) notices() policy.Notices {
+	if step := i.observed().halted(); step != nil && !step.Backward && i.catalog.withdrawal(step.Tag) != nil {
+		return policy.Notices{}
+	}
+	return policy.NoticesOf(i.inst.Spec.Notifications, i.inst.Status.Notifications)
+}
+
 // decide asks package policy which release is next.
 func (i idle) decide() error {
 	status, found := &i.inst.Status, i.observed()
@@ -146,7 +154,7 @@ func (i idle) decide() error {
 		Kubernetes: i.cluster.version,
 		Failed:     slices.Sorted(maps.Keys(barred)),
 		Identity:   string(i.inst.UID),
-		Notices:    policy.NoticesOf(i.inst.Spec.Notifications, status.Notifications),
+		Notices:    i.notices(),
 		Now:        i.Now(),
 	})
 	if err != nil {

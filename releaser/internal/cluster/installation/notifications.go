@@ -49,7 +49,21 @@ func queueNotifications(inst *v1alpha1.Installation, saved *v1alpha1.Installatio
 		n.operation(op)
 	}
 	n.stall()
-	return n.out.Feed()
+	feedDue, troubleDue := n.out.Feed(), n.trouble()
+	if feedDue.IsZero() || !troubleDue.IsZero() && troubleDue.Before(feedDue) {
+		return troubleDue
+	}
+	return feedDue
+}
+
+func (n notifier) trouble() (due time.Time) {
+	switch trouble := notify.TroubleOf(n.status.Conditions); {
+	case trouble != nil:
+		return n.out.Troubled(1, n.status.Tag, trouble)
+	case n.status.Operation != nil: // it may be the next of many tries
+		return time.Time{}
+	}
+	return n.out.Troubled(0, n.status.Tag, nil)
 }
 
 func changesRelease(action v1alpha1.Action) bool {
@@ -59,6 +73,11 @@ func changesRelease(action v1alpha1.Action) bool {
 func (n notifier) withdrawals() {
 	if tag := n.status.Tag; n.catalog.withdrawal(tag) != nil {
 		n.out.Withdrawn(n.catalog.release(tag), n.decision)
+	}
+	if n.observed != nil && n.observed.halted() != nil {
+		if step := n.observed.halted(); !step.Backward && n.catalog.withdrawal(step.Tag) != nil {
+			n.out.Withdrawn(n.catalog.release(step.Tag), nil)
+		}
 	}
 	if op := n.status.Operation; op != nil && op.Action == v1alpha1.ActionUpgrade && n.catalog.withdrawal(op.To) != nil {
 		n.out.Cancelled(n.catalog.release(op.To))

@@ -1,6 +1,7 @@
 package installation
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -8,7 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
+	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/cluster/engine"
 	"github.com/slipway/slipway/releaser/internal/cluster/report"
+	"github.com/slipway/slipway/releaser/internal/cluster/state"
+	"github.com/slipway/slipway/releaser/version"
 )
 
 func TestAFailureIsReportedOnceAndRedacted(t *testing.T) {
@@ -60,5 +65,45 @@ func TestNotificationsAskForNoRetry(t *testing.T) {
 	inst.Spec.Notifications = &v1alpha1.Notifications{Notice: "1h"}
 	if after, err := newDesired(inst, nil); err != nil || after.attempt != before.attempt {
 		t.Errorf("the attempt has changed: %v", err)
+	}
+}
+
+func TestATroubleThatLastsIsReportedOnce(t *testing.T) {
+	for reason, kind := range map[string]string{
+		v1alpha1.ReasonUnhealthy: v1alpha1.ConditionReady, v1alpha1.ReasonUnreachable: v1alpha1.ConditionReady, v1alpha1.ReasonRetrying: v1alpha1.ConditionReconciling,
+	} {
+		inst, start := &v1alpha1.Installation{}, time.Date(2026, 3, 4, 12, 0, 0, 0, time.UTC)
+		inst.Spec.Notifications = &v1alpha1.Notifications{Receivers: []v1alpha1.Receiver{{Name: "ops"}}}
+		for _, look := range []struct {
+			minute   time.Duration
+			troubled bool
+			queued   int
+		}{{0, true, 0}, {9, false, 0}, {10, true, 0}, {19, true, 0}, {20, true, 1}, {90, true, 1}, {91, false, 1}, {92, true, 1}, {102, true, 2}} {
+			if inst.Status.Conditions = nil; look.troubled {
+				report.Conditions{List: &inst.Status.Conditions}.Set(kind, report.False(reason, "no"))
+			}
+			queueNotifications(inst, &v1alpha1.InstallationStatus{}, findings{}, start.Add(look.minute*time.Minute))
+			if got := inst.Status.Notifications.Queue; len(got) != look.queued {
+				t.Fatalf("%s at minute %d: the queue has %+v", reason, look.minute, got)
+			}
+		}
+	}
+}
+
+func TestAHaltedReleaseIsWithdrawn(t *testing.T) {
+	f := feed.New("tern", "stable")
+	f.Add("stable", feed.Release{ID: feed.ID{Tag: "v2", Version: version.MustParse("2.0.0")}, Withdrawn: &feed.Withdrawal{Reason: "it loses data"}})
+	found := findings{catalog: catalog{Feed: engine.Feed{Feed: f}}, observed: &observed{}}
+	found.observed.Operation = &state.Operation{Tag: "v2", Stage: state.StageHalted}
+	inst := &v1alpha1.Installation{Status: v1alpha1.InstallationStatus{Tag: "v1"}}
+	inst.Spec.Notifications = &v1alpha1.Notifications{Notice: "24h", Receivers: []v1alpha1.Receiver{{Name: "ops"}}}
+
+	queueNotifications(inst, &v1alpha1.InstallationStatus{}, found, time.Time{})
+	if got := inst.Status.Notifications.Queue; len(got) != 1 || got[0].Summary != "v2 is withdrawn, and is installed here" {
+		t.Errorf("the queue has %+v", got)
+	}
+	i := idle{&scope{inst: inst, catalog: found.catalog, status: &statusWriter{findings: found}}}
+	if got := i.notices(); !reflect.ValueOf(got).IsZero() {
+		t.Errorf("the way off waits for %+v", got)
 	}
 }

@@ -9,8 +9,10 @@ import (
 )
 
 // kubectl returns a command on the object. Its name needs no quotes.
+// The kind has its group, or kubectl would pick Calico's Installation or Agones' Fleet.
 func (o *Outbox) kubectl(purpose, verb string, args ...string) v1alpha1.NextStep {
-	words := append([]string{"kubectl", verb, strings.ToLower(o.kind), o.object.GetName()}, args...)
+	kind := strings.ToLower(o.kind) + "." + v1alpha1.GroupVersion.Group
+	words := append([]string{"kubectl", verb, kind, o.object.GetName()}, args...)
 	return v1alpha1.NextStep{Purpose: purpose, Command: strings.Join(words, " ")}
 }
 
@@ -38,6 +40,10 @@ func (o *Outbox) Retry() v1alpha1.NextStep {
 // Suspend returns the command that keeps an upgrade from starting.
 func (o *Outbox) Suspend() v1alpha1.NextStep {
 	return o.kubectl("To hold it back", "patch", "--type merge", `--patch '{"spec":{"suspend":true}}'`)
+}
+
+func (o *Outbox) resume() v1alpha1.NextStep {
+	return o.kubectl("To let it start", "patch", "--type merge", `--patch '{"spec":{"suspend":false}}'`)
 }
 
 // Approve returns the command that lets the object go to a release. Mode Notify heeds no approval, so it is left.

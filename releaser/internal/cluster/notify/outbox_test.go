@@ -199,6 +199,28 @@ func TestEachReceiverHearsOfAReleaseOnce(t *testing.T) {
 	d.expect("b", "UpgradeAvailable v2")
 }
 
+func TestAWithdrawalSaysWhatKeepsTheClusterOnIt(t *testing.T) {
+	r := &feed.Release{ID: feed.ID{Tag: "v2"}, Withdrawn: &feed.Withdrawal{Reason: strings.Repeat("it loses data. ", 100)}}
+	back := policy.Decision{Next: &feed.Release{ID: feed.ID{Tag: "v1"}}, Message: "Going back to v1"}
+	for _, test := range []struct {
+		spec           v1alpha1.InstallationSpec
+		decision       policy.Decision
+		cause, command string
+	}{
+		{v1alpha1.InstallationSpec{}, back, "Going back to v1", "kubectl get installation.slipway.dev tern --watch"},
+		{v1alpha1.InstallationSpec{Suspend: true}, back, "v1 is due, but the Installation is suspended", `{"suspend":false}`},
+		{v1alpha1.InstallationSpec{Version: "v2"}, policy.Decision{Reason: v1alpha1.ReasonNoPath, Message: "pinned"}, "pinned", "kubectl edit"},
+	} {
+		d := newDesk(t)
+		test.spec.Notifications, test.decision.Withdrawn = d.inst.Spec.Notifications, r.Withdrawn
+		d.inst.Spec = test.spec
+		d.with(func(o *Outbox) { o.Withdrawn(r, &test.decision) })
+		if got := d.inst.Status.Notifications.Queue[0]; !strings.HasSuffix(got.Cause, test.cause) || !strings.Contains(got.Next.Command, test.command) {
+			t.Errorf("got %q and %q, want %q and %q", got.Cause, got.Next.Command, test.cause, test.command)
+		}
+	}
+}
+
 // The sample is what an operator left while one of two receivers was down.
 func TestAStoredRecordOpens(t *testing.T) {
 	data, err := os.ReadFile("../../../../testdata/formats/installation-notifications-1/installation.yaml")

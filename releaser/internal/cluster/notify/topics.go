@@ -11,6 +11,7 @@ import (
 	"github.com/slipway/slipway/releaser/api/v1alpha1"
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/policy"
+	"github.com/slipway/slipway/releaser/internal/cluster/report"
 )
 
 // The topics that Installations and Fleets share. They are stored in the status.
@@ -50,7 +51,7 @@ func (o *Outbox) Offered(installed string, d *policy.Decision) {
 		coveredBy = append(coveredBy, v1alpha1.EventUpgradeStarting)
 	case d.Available == d.Target:
 		n.Cause = fmt.Sprintf("%s is due, but the %s is suspended", d.Available, o.kind)
-		n.Next = o.kubectl("To let it start", "patch", "--type merge", `--patch '{"spec":{"suspend":false}}'`)
+		n.Next = o.resume()
 	case d.Next != nil:
 		return // what holds it is known after the upgrade to a lower release
 	case d.Reason == v1alpha1.ReasonNotifyOnly:
@@ -78,16 +79,30 @@ func (o *Outbox) AwaitsApproval(installed string, a policy.Approval) {
 func (o *Outbox) Withdrawn(r *feed.Release, d *policy.Decision) {
 	cause, next := r.Withdrawn.Reason, o.Describe()
 	if d != nil && d.Withdrawn != nil {
-		cause += "\n" + d.Message
-		if d.Approval.Tag != "" {
-			next = o.Approve(d.Approval.Tag)
-		} else if tag := cmp.Or(d.Available, r.Withdrawn.RollbackTo); d.Reason == v1alpha1.ReasonNotifyOnly && tag != "" {
-			next = o.Approve(tag)
-		}
+		var outlook string
+		outlook, next = o.wayOff(d)
+		cause = report.Cut(cause, report.MaxMessage/2) + "\n" + outlook
 	}
 	o.Report(topicWithdrawn+r.Tag, "installed", v1alpha1.Notification{
 		Type: v1alpha1.EventReleaseWithdrawn, Tag: r.Tag, Summary: r.Tag + " is withdrawn, and is installed here", Cause: cause, Next: next,
 	})
+}
+
+// wayOff says what becomes of a withdrawn release, and what a person has to do for that.
+func (o *Outbox) wayOff(d *policy.Decision) (string, v1alpha1.NextStep) {
+	switch tag := cmp.Or(d.Available, d.Withdrawn.RollbackTo); {
+	case d.Next != nil && o.isSuspended():
+		return fmt.Sprintf("%s is due, but the %s is suspended", d.Next.Tag, o.kind), o.resume()
+	case d.Next != nil:
+		return d.Message, o.Watch()
+	case d.Approval.Tag != "":
+		return d.Message, o.Approve(d.Approval.Tag)
+	case d.Reason == v1alpha1.ReasonNotifyOnly && tag != "":
+		return d.Message, o.Approve(tag)
+	case d.Reason == v1alpha1.ReasonNoPath && o.template.Version+o.template.VersionRange != "":
+		return d.Message, o.kubectl("To allow another release", "edit")
+	}
+	return d.Message, o.Describe()
 }
 
 // Cancelled reports that a release is withdrawn whose upgrade was offered, announced or under way.

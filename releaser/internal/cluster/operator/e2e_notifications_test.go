@@ -132,7 +132,7 @@ func (a *audience) killBeforeRollbackIsDelivered() {
 	a.log.Down.Store(false)
 	a.operator.Start()
 	rollback := a.hears("UpgradeStarting v1.3.0", "UpgradeRolledBack v1.3.0")
-	a.contains(rollback.Cause+" "+rollback.Next.Command, "told/core", "kubectl annotate installation told --overwrite slipway.dev/retry=")
+	a.contains(rollback.Cause+" "+rollback.Next.Command, "told/core", "kubectl annotate installation.slipway.dev told --overwrite slipway.dev/retry=")
 	a.awaitRecorded("log")
 }
 

@@ -57,7 +57,7 @@ func IsNoticeReason(reason string) bool {
 // notice holds an upgrade until the notice period of its target has passed.
 func (d *decider) notice(target *feed.Release, path []feed.Release, hurry v1alpha1.SecurityPolicy) *hold {
 	n := d.Notices
-	if n.period.Or(0) == 0 || hurry.SkipNotice || d.replacesWithdrawn(target) {
+	if n.period.Or(0) == 0 || hurry.SkipNotice || d.replacesWithdrawn(target) || target.Tag == d.wayOff {
 		return nil
 	}
 	var held *hold
@@ -82,6 +82,24 @@ func (d *decider) notice(target *feed.Release, path []feed.Release, hurry v1alph
 		held.announcement.Via = append(held.announcement.Via, r.Tag)
 	}
 	return held
+}
+
+// leaveWithdrawn chooses again if a notice is all that keeps the cluster on a withdrawn release,
+// as when the way back is barred or a person has approved a later release. The lowest such upgrade needs none.
+func (d *decider) leaveWithdrawn(decision Decision, holds []*hold) (Decision, []*hold) {
+	if d.withdrawn == nil || decision.Next != nil {
+		return decision, holds
+	}
+	for _, h := range holds {
+		if h.announcement != nil {
+			d.wayOff = h.tag
+		}
+	}
+	again, heldAgain := d.choose()
+	if again.Next == nil && slices.ContainsFunc(holds, func(h *hold) bool { return h.reason == v1alpha1.ReasonWaitingForWindow }) {
+		return decision, holds // another way off opens with the same window
+	}
+	return again, heldAgain
 }
 
 // schedule takes the holds of the candidates, highest first. It returns the upgrades to announce, and of

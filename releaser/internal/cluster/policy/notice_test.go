@@ -50,6 +50,10 @@ func TestNotice(t *testing.T) {
 		"a fix outside the windows":    {spec: "upgrade: {mode: Auto, security: {skipWindows: true}, " + saturday + "}", releases: "1.0.0, 1.0.1 security, 1.1.0", want: waits, announce: "v1.1.0 v1.0.1"},
 		"none for the way back":        {spec: auto, releases: "0.9.0, 1.0.0 withdrawn=v0.9.0", failing: true, want: "v0.9.0"},
 		"none for the way on":          {spec: auto, releases: "1.0.0 withdrawn, 1.0.1, 1.1.0", failing: true, want: "v1.0.1", announce: "v1.1.0"},
+		"none if the way back is shut": {spec: auto, releases: "0.9.0, 1.0.0 irreversible withdrawn=v0.9.0, 1.0.1, 1.1.0", want: "v1.0.1", announce: "v1.1.0"},
+		"none for the approved way":    {spec: "upgrade: {mode: Approve, approved: v1.1.0}", releases: "0.9.0, 1.0.0 withdrawn=v0.9.0, 1.0.1, 1.1.0", want: "v1.1.0"},
+		"none past a paused fix":       {spec: auto, releases: "1.0.0 withdrawn, 1.0.1 paused, 1.1.0", want: "v1.1.0"},
+		"one if the way back is open":  {spec: auto, releases: "0.9.0, 1.0.0 withdrawn=v0.9.0, 1.1.0", want: "v0.9.0", announce: "v1.1.0"},
 		"none for a downgrade":         {spec: "version: v0.9.0, upgrade: {allowDowngrade: true}", releases: "0.9.0, 1.0.0", want: "v0.9.0"},
 	} {
 		t.Run(name, func(t *testing.T) {

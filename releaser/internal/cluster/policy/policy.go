@@ -92,6 +92,8 @@ type decider struct {
 	// candidates are the good releases above the installed one that the spec allows, highest first.
 	candidates []*feed.Release
 	withdrawn  *feed.Withdrawal
+	// wayOff is the tag that [decider.leaveWithdrawn] has freed from its notice.
+	wayOff string
 }
 
 // Check returns what is wrong with the parts of a spec that [Decide] reads.
@@ -263,7 +265,7 @@ func (d *decider) install() Decision {
 
 // move goes up if it can, and down only if the feed or the spec says so.
 func (d *decider) move() Decision {
-	decision, holds := d.choose()
+	decision, holds := d.leaveWithdrawn(d.choose())
 	due, first := d.schedule(holds)
 	if first != nil && decision.Next == nil && d.retreat() == nil {
 		// The upgrade that comes first matters most, and a higher release may wait for something else.

@@ -52,4 +52,4 @@ tests:
           - exp_labels: {severity: warning, kind: Fleet, name: tern, receiver: ops}
             exp_annotations:
               summary: Receiver ops of Fleet tern fails. An upgrade that needs a notice waits for it.
-              description: "Run: kubectl describe fleet tern"
+              description: "Run: kubectl describe fleet.slipway.dev tern"
