@@ -21,10 +21,10 @@ import (
 )
 
 type followFlags struct {
-	source      clusterFlags
-	request     gitops.Request
-	soak, base  string
-	pullRequest bool
+	source               clusterFlags
+	request              gitops.Request
+	soak, stepWait, base string
+	pullRequest          bool
 }
 
 func (a *app) followCommand() *cobra.Command {
@@ -49,10 +49,12 @@ tree alone, and keeps one pull request current. A move that was reverted or clos
 	set.StringArrayVar(&flags.source.keys, "key", nil, "the project's public key `FILE`; may be repeated")
 	set.StringSliceVar(&flags.source.plainHTTP, "plain-http", nil, "a `HOST` besides loopback that may be reached without TLS")
 	set.StringArrayVar(&r.Copies, "repository", nil, "the `URL` of a Helm repository or registry path that has copies of the project's charts or images; may be repeated")
+	set.BoolVar(&r.SkipCopyCheck, "skip-repository-check", false, "do not ask those repositories whether they have the new release")
 	set.StringVar(&r.Channel, "channel", "", "the `CHANNEL` (default: the feed's)")
 	set.StringVar(&r.Range, "range", "", "take only versions in this `RANGE`, such as ~2.4")
 	set.StringVar(&flags.soak, "soak", "", "how long a release must have been in the feed, as a `DURATION` such as 12h or 3d")
 	set.BoolVar(&r.SecuritySkipsSoak, "security-skips-soak", false, "take a security release without the soak")
+	set.StringVar(&flags.stepWait, "step-wait", "12h", "how long the cluster gets for a release that it must run before the next, as a `DURATION`")
 	set.StringVar(&r.Approved, "approve", "", "allow the breaking, irreversible and major releases up to this `TAG`")
 	set.StringVar(&r.Kubernetes, "kubernetes", "", "take only releases that run on this `VERSION` of Kubernetes")
 	set.StringVar(&r.From, "from", "", "the `TAG` that the files are at, if the feed does not describe their version")
@@ -85,8 +87,10 @@ func (f followFlags) check() error {
 	if f.source.feed == "" || len(f.source.keys) == 0 {
 		problems = append(problems, fault.Invalid("--feed and --key are both needed\nName the project's feed.json and its cosign.pub."))
 	}
-	if f.soak != "" && v1alpha1.Duration(f.soak).Or(-1) < 0 {
-		problems = append(problems, fault.Invalid("--soak is %q\nGive a length of time, such as 12h or 3d.", f.soak))
+	for _, flag := range [][2]string{{"--soak", cmp.Or(f.soak, "0s")}, {"--step-wait", f.stepWait}} {
+		if v1alpha1.Duration(flag[1]).Or(-1) < 0 {
+			problems = append(problems, fault.Invalid("%s is %q\nGive a length of time, such as 12h or 3d.", flag[0], flag[1]))
+		}
 	}
 	if _, err := feed.KubernetesVersion(cmp.Or(f.request.Kubernetes, "1.0")); err != nil {
 		problems = append(problems, fault.Invalid("--kubernetes: %w\n`kubectl version` shows the server's.", err))
@@ -104,6 +108,7 @@ func (a *app) follow(ctx context.Context, paths []string, flags followFlags) (no
 	}
 	r := flags.request
 	r.Source, r.FeedURL, r.Keys, r.Soak, r.Now = flags.source.source(), product.FeedURL, product.Keys, v1alpha1.Duration(flags.soak), time.Now()
+	r.StepWait = v1alpha1.Duration(flags.stepWait).Or(0)
 	var local gitops.WorkTree
 	if local.Root, r.Paths, err = repositoryPaths(paths); err != nil {
 		return none, err
@@ -165,6 +170,9 @@ func repositoryPaths(paths []string) (root string, relative []string, err error)
 func describeFollowed(r gitops.Result) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s is at %s. %s.\n", r.Project, r.From, r.Message)
+	if r.After != "" {
+		fmt.Fprintf(&out, "The cluster must run %s before it gets this.\n", r.After)
+	}
 	if len(r.Edits) > 0 {
 		rows := table{{"FILE", "OBJECT", "FROM", "TO"}}
 		for _, e := range r.Edits {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -93,6 +94,12 @@ func summary(r Result) string {
 	fmt.Fprintf(&out, "%s is at %s. %s.\n\n", plain(r.Project), plain(r.From), plain(r.Message))
 	if r.Withdrawn != nil {
 		fmt.Fprintf(&out, "**%s is withdrawn:** %s\n\n", plain(r.From), plain(r.Withdrawn.Reason))
+	}
+	if !r.FeedExpired.IsZero() {
+		fmt.Fprintf(&out, "**The feed expired on %s**, so it may not know of a withdrawal.\n\n", r.FeedExpired.Format(time.DateOnly))
+	}
+	if r.After != "" {
+		fmt.Fprintf(&out, "**Merge this only once the cluster runs %s.**\n\n", plain(r.After))
 	}
 	if r.Target != r.To {
 		fmt.Fprintf(&out, "Let the cluster reach %s before you merge the next pull request.\n\n", plain(r.To))

@@ -30,6 +30,10 @@ func TestOnlyTheVersionsChange(t *testing.T) {
 			"a/both.yml": helmRelease("tern-crds", `"VERSION" # was 1.0.0`) + "---\n" + helmRelease("tern", "vVERSION") + "---\n" + helmRelease("other", "1.0.0")},
 		"an overlay's patch": {"base/all.yaml": helmRepository + "---\n" + helmRelease("tern", "X")[:strings.Index(helmRelease("tern", "X"), "      version")] +
 			"      sourceRef: {kind: HelmRepository, name: acme}\n", "prod/patch.yaml": fluxRelease + "spec: {chart: {spec: {version: =VERSION}}}\n"},
+		"a base that other clusters share": {"base/all.yaml": helmRepository + "---\n" + helmRelease("tern", "1.0.0") + "---\n" + fluxOCI + "  ref: {semver: 1.x}\n",
+			"prod/kustomization.yaml": "patches: [{path: patch.yaml, target: {kind: HelmRelease}}]",
+			"prod/patch.yaml":         fluxRelease + "spec: {chart: {spec: {version: VERSION}}}\n",
+			"prod/source.yaml":        fluxOCI[:strings.Index(fluxOCI, "  url")] + "  ref: {semver: VERSION}\n"},
 		"a HelmRepository that is a registry": {"a.yaml": strings.Replace(helmRepository, "SITE/", "oci://REGISTRY/charts", 1) + "---\n" + helmRelease("tern", "VERSION")},
 		"chartRef to a HelmChart": {"a.yaml": helmRepository + "---\n" + fluxRelease + "spec: {chartRef: {kind: HelmChart, name: c}}\n---\n" +
 			"apiVersion: source.toolkit.fluxcd.io/v1\nkind: HelmChart\nmetadata: {name: c}\nspec: {chart: tern, version: VERSION, sourceRef: {kind: HelmRepository, name: acme}}"},
@@ -112,6 +116,7 @@ func TestFilesThatCannotBeFollowed(t *testing.T) {
 		status     int
 	}{
 		{application("1.x"), `b.yaml:8: Application tern has "1.x", which is not one version`, fault.ExitInvalid},
+		{application("'<1.2'"), "The newest that fits is 1.1.0. Then give --range '<1.2'.", fault.ExitInvalid},
 		{application("${TERN}"), "from the variable ${TERN}", fault.ExitInvalid},
 		{application("'{{.version}}'"), "from the variable", fault.ExitInvalid},
 		{fluxOCI, "names no version", fault.ExitInvalid},
@@ -119,8 +124,8 @@ func TestFilesThatCannotBeFollowed(t *testing.T) {
 		{application("1.1.0"), "a.yaml:8: Application tern is at v1.0.0\n  b.yaml:8: Application tern is at v1.1.0", fault.ExitRefused},
 		{helmRelease("tern", "1.0.0"), "its HelmRepository acme is not in the files", fault.ExitInvalid},
 		{fluxOCI + "  ref: {tag: 1.0.0, digest: 'DIGEST(other)'}", "a digest that the feed does not give", fault.ExitRefused},
-		{"patches:\n- target: {kind: Application}\n  patch: '[{op: replace, path: /spec/source/targetRevision, value: 1.1.0}]'", "inline patch at b.yaml:2", fault.ExitInvalid},
-		{"spec:\n  patches:\n  - patch: '{kind: Application, metadata: {name: tern}, spec: {source: {targetRevision: 1.1.0}}}'", "inline patch at b.yaml:3", fault.ExitInvalid},
+		{"patches:\n- target: {kind: Application}\n  patch: '[{op: replace, path: /spec/source/targetRevision, value: 1.1.0}]'", "the patch at b.yaml:2", fault.ExitInvalid},
+		{"spec:\n  patches:\n  - patch: '{kind: Application, metadata: {name: tern}, spec: {source: {targetRevision: 1.1.0}}}'", "the patch at b.yaml:3", fault.ExitInvalid},
 		{application("1.0.0") + "sops: {mac: x}", "SOPS", fault.ExitInvalid},
 		{application(`"1.0\x2e0"`), "with no escapes", fault.ExitInvalid},
 		{argoApp + "spec:\n  sources:\n  - {repoURL: SITE, chart: tern, targetRevision: &v 1.0.0}\n  - {repoURL: SITE, chart: gull, targetRevision: *v}", "shares its version", fault.ExitRefused},
@@ -139,6 +144,19 @@ func TestFilesThatCannotBeFollowed(t *testing.T) {
 	}
 }
 
+func TestAPatchFileThatCannotBeEditedIsRefused(t *testing.T) {
+	u := newUpstream(t, "1.0.0", "1.1.0")
+	for _, patch := range []string{
+		"[{op: replace, path: /spec/chart/spec/version, value: 1.0.0}]",
+		strings.Replace(fluxRelease, "name: tern", "name: not-used", 1) + "spec: {chart: {spec: {version: 1.0.0}}}",
+	} {
+		dir := u.folder(map[string]string{"base/a.yaml": helmRepository + "---\n" + helmRelease("tern", "1.0.0"), "prod/patch.yaml": patch,
+			"prod/kustomization.yaml": "patches: [{path: ./patch.yaml, target: {kind: HelmRelease, name: tern}}]"})
+		_, err := WorkTree{Root: dir}.Follow(t.Context(), u.request("."))
+		wantError(t, err, fault.ExitInvalid, "the patch at prod/kustomization.yaml:1")
+	}
+}
+
 func TestAChartFromElsewhereIsFollowedOnlyAsACopy(t *testing.T) {
 	u := newUpstream(t, "1.0.0", "1.1.0")
 	dir := u.folder(map[string]string{"a.yaml": strings.Replace(application("1.0.0"), "SITE", "proxy.example/acme/charts", 1), "b.yaml": "a: b"})
@@ -147,7 +165,7 @@ func TestAChartFromElsewhereIsFollowedOnlyAsACopy(t *testing.T) {
 		wantError(t, err, fault.ExitInvalid, want)
 	}
 	r := u.request("a.yaml")
-	r.Copies = []string{"oci://proxy.example/acme/"}
+	r.Copies, r.SkipCopyCheck = []string{"oci://proxy.example/acme/"}, true
 	if got := u.follow(dir, r); got.To != "v1.1.0" {
 		t.Errorf("got %+v", got)
 	}

@@ -42,10 +42,14 @@ type Request struct {
 	Channel       string
 	// Copies are repositories, besides those that the feed names, which hold the project's charts and images.
 	Copies []string
+	// SkipCopyCheck takes it on trust that they have each release.
+	SkipCopyCheck bool
 
 	Range, Approved, Kubernetes string
 	Soak                        v1alpha1.Duration
 	SecuritySkipsSoak           bool
+	// StepWait is how long the cluster gets for a release that it must run before the next.
+	StepWait time.Duration
 	// From is the release that the files are at, for versions that the feed does not describe.
 	From string
 	// Retry is a release that a person has declined, and now wants after all.
@@ -57,8 +61,9 @@ type Request struct {
 
 // The reasons that are not those of an Installation's condition UpToDate.
 const (
-	ReasonDeclined    = "Declined"    // a person has reverted the move, or closed its pull request
-	ReasonUncommitted = "Uncommitted" // the files are at a release that must reach the cluster first
+	ReasonDeclined          = "Declined"          // a person has reverted the move, or closed its pull request
+	ReasonUncommitted       = "Uncommitted"       // the files are at a release that the cluster must run first, and no commit has it
+	ReasonWaitingForCluster = "WaitingForCluster" // such a release was committed within [Request.StepWait]
 )
 
 // A Result is what a run has found and done.
@@ -75,8 +80,10 @@ type Result struct {
 	FeedExpired time.Time `json:"feedExpired,omitzero"`
 	// Withdrawn is set if From is.
 	Withdrawn *feed.Withdrawal `json:"withdrawn,omitempty"`
-	Edits     []Edit           `json:"edits,omitempty"`
-	// Ignored describes what has the name of one of the project's charts or images, and comes from elsewhere.
+	// After is From, if To is not for every cluster that lags behind the files.
+	After string `json:"after,omitempty"`
+	Edits []Edit `json:"edits,omitempty"`
+	// Ignored describes what has the name of one of the project's charts or images, and comes from elsewhere or has no effect.
 	Ignored []string `json:"ignored,omitempty"`
 	Reviews []Review `json:"reviews,omitempty"`
 	// Changed says that something was written, or in a dry run would be. Files are those of the move, and the lock.
@@ -168,7 +175,7 @@ func (r Request) decide(ctx context.Context, files tree, known lock) (*plan, err
 	}
 	declined := slices.DeleteFunc(p.lock.declined(p.product.channel, p.installed), func(tag string) bool { return p.product.tagOf(r.Retry) == tag })
 	listed, waiting := p.product.listed(p.pins)
-	decision, err := policy.Decide(policy.Input{
+	decision, err := p.choose(ctx, policy.Input{
 		Spec: r.spec(), Channel: listed, Registry: read.Registry, Installed: p.installed, Packages: p.product.packages(p.pins),
 		Kubernetes: r.Kubernetes, Failed: declined, Identity: r.Repository + "/" + r.Name, Now: r.Now,
 	})
@@ -184,6 +191,10 @@ func (p *plan) note(d policy.Decision) {
 	r.From, r.Target, r.Reason, r.Message, r.Withdrawn = p.installed.Tag, d.Target, d.Reason, inFlags.Replace(d.Message), d.Withdrawn
 	if p.next = d.Next; p.next != nil {
 		r.To = p.next.Tag
+		from := cmp.Or(p.product.channel.Find(r.From), &feed.Release{})
+		if r.Withdrawn == nil && (from.Required || p.next.UpgradeFrom != "") {
+			r.After = r.From
+		}
 	}
 	if d.Failed != "" {
 		r.Reason = ReasonDeclined
@@ -210,7 +221,7 @@ func (p *plan) withLock(changes map[string]git.File) map[string]git.File {
 	l := p.lock
 	l.Closed = nil
 	if p.next != nil {
-		l.addMove(lockedMove{From: p.installed.Tag, To: p.next.Tag, Required: p.next.Required || p.result.Target != p.next.Tag})
+		l.addMove(lockedMove{From: p.installed.Tag, To: p.next.Tag})
 	}
 	all := map[string]git.File{lockPath(p.Name): {Data: l.encode()}}
 	maps.Copy(all, changes)

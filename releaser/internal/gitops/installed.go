@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
+
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/gitops/pin"
@@ -86,7 +88,7 @@ func (pr product) releasesAt(p pin.Pin, given feed.ID) ([]feed.ID, error) {
 	byVersion := slices.DeleteFunc(pr.ids(), func(id feed.ID) bool { return !pr.hasVersion(p, id) })
 	byDigest := slices.DeleteFunc(pr.ids(), func(id feed.ID) bool { return !slices.Contains(pr.digests(p, id), p.Digest.Text) })
 	if len(byVersion) == 0 && !isExact(p) && p.Digest.Text == "" {
-		return nil, notExact(p)
+		return nil, pr.notExact(p)
 	}
 	if len(byVersion) > 0 && p.Digest.Text != "" {
 		both := slices.DeleteFunc(slices.Clone(byVersion), func(id feed.ID) bool { return pr.channel.Find(id.Tag) != nil && !slices.Contains(byDigest, id) })
@@ -116,14 +118,39 @@ func isExact(p pin.Pin) bool {
 	return numbered.MatchString(p.Version())
 }
 
-func notExact(p pin.Pin) error {
+func (pr product) notExact(p pin.Pin) error {
 	switch text := p.Version(); {
 	case text == "":
-		return fault.Invalid("%s names no version, so it takes whatever is newest\nWrite the version that runs now.", p)
+		return fault.Invalid("%s names no version, so it takes whatever is newest\n%s", p, pr.pinAdvice(p, "*"))
 	case strings.Contains(text, "$") || strings.Contains(text, "{{"):
 		return fault.Invalid("%s takes its version from the variable %s\nWrite the version that runs now in its place.", p, text)
 	}
-	return fault.Invalid("%s has %q, which is not one version\nWrite the version that runs now, and give a range with --range.", p, p.Version())
+	return fault.Invalid("%s has %q, which is not one version\n%s", p, p.Version(), pr.pinAdvice(p, p.Version()))
+}
+
+// pinAdvice says how to get from a range, which the cluster resolves without the feed, to one version.
+func (pr product) pinAdvice(p pin.Pin, versions string) string {
+	const advice = "Write the version that runs now"
+	constraint, err := semver.NewConstraint(versions)
+	if p.Kind != pin.Chart || err != nil {
+		return advice + "."
+	}
+	newest, bound := "", ""
+	for _, r := range pr.channel.Releases {
+		c := cmp.Or(pr.chart(p, &r), &feed.Package{})
+		if v, err := semver.NewVersion(c.Version); err != nil || !constraint.Check(v) {
+			continue
+		}
+		newest = " The newest that fits is " + c.Version + "."
+		if bound = fmt.Sprintf(" Then give --range '%s'.", versions); bare(c.Version) != r.Version.String() {
+			bound = " Then give --range, which goes by the release's version: that chart is in " + r.Tag + "."
+		}
+		break
+	}
+	if versions == "*" {
+		bound = ""
+	}
+	return advice + ", which `flux get helmreleases -A` or `argocd app get` shows." + newest + bound
 }
 
 func (pr product) hasVersion(p pin.Pin, id feed.ID) bool {

@@ -1,12 +1,9 @@
 package gitops
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"regexp"
 	"slices"
@@ -41,8 +38,6 @@ type lock struct {
 	Files []string `json:"files"`
 	// Feed has no URL, which may hold a login.
 	Feed state.Feed `json:"feed"`
-	// Content is a digest of the feed without its sequence and expiry. A renewal leaves it the same.
-	Content string `json:"content"`
 	// Moves are oldest first.
 	Moves []lockedMove `json:"moves,omitempty"`
 	// Closed are the tags whose pull request a person has closed.
@@ -52,8 +47,6 @@ type lock struct {
 type lockedMove struct {
 	From string `json:"from"`
 	To   string `json:"to"`
-	// Required says that the cluster must run To before it goes on.
-	Required bool `json:"required,omitempty"`
 }
 
 // readLock returns the zero lock if there is none.
@@ -98,7 +91,7 @@ func (l lock) merge(later lock) lock {
 		return l
 	}
 	if later.Feed.Sequence >= l.Feed.Sequence {
-		l.Feed, l.Content = later.Feed, later.Content
+		l.Feed = later.Feed
 	}
 	l.Schema, l.Project, l.Files, l.Closed = later.Schema, later.Project, later.Files, later.Closed
 	for _, m := range later.Moves {
@@ -130,11 +123,8 @@ func (l *lock) readFeed(ctx context.Context, r Request) (read source.Fetched, er
 	} else if err != nil {
 		return read, err
 	}
-	content := *read.Feed
-	content.Sequence, content.Expires = 0, feed.Feed{}.Expires
-	data, err := json.Marshal(content)
-	l.Schema, l.Project, l.Content = lockSchema, read.Project, fmt.Sprintf("sha256:%x", sha256.Sum256(data))
-	return read, cmp.Or(err, l.Feed.Remember("", read.Feed, trust.Keys))
+	l.Schema, l.Project = lockSchema, read.Project
+	return read, l.Feed.Remember("", read.Feed, trust.Keys)
 }
 
 // claim notes the files that follow the feed. It refuses a lock that serves others, such as those of another cluster.
@@ -158,9 +148,20 @@ func (l *lock) claim(ctx context.Context, files tree, name string, pins []pin.Pi
 // declined returns the releases that a person has turned down: by closing the pull request, or by undoing the move.
 func (l lock) declined(channel *feed.Channel, installed feed.ID) []string {
 	tags := slices.Clone(l.Closed)
-	for _, m := range l.Moves {
-		if to := channel.Find(m.To); to != nil && (to.Version.Compare(installed.Version) > 0 || m.From == installed.Tag) {
+	// Newest first. The moves that led straight to a release from which Slipway went back were undone by no person.
+	var withdrawnFrom string
+	for _, m := range slices.Backward(l.Moves) {
+		if m.To == withdrawnFrom {
+			withdrawnFrom = m.From
+			continue
+		}
+		withdrawnFrom = ""
+		switch from, to := channel.Find(m.From), channel.Find(m.To); {
+		case to == nil:
+		case to.Version.Compare(installed.Version) > 0 || m.From == installed.Tag:
 			tags = append(tags, m.To)
+		case from != nil && from.Version.Compare(to.Version) > 0:
+			withdrawnFrom = m.From
 		}
 	}
 	return tags

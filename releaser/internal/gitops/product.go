@@ -34,13 +34,17 @@ func (pr product) findPins(ctx context.Context, files tree, paths []string) (own
 		return nil, nil, err
 	}
 	var others []pin.Pin
+	var patched []string
 	var problems []error
 	for _, p := range pin.Find(parsed) {
 		switch isOwn := pr.owns(p); {
+		case isOwn && p.PatchedAt != "":
+			others = append(others, p)
+			patched = append(patched, fmt.Sprintf("%s has a version that the patch at %s replaces", p, p.PatchedAt))
 		case isOwn && p.Encrypted:
 			problems = append(problems, fault.Invalid("%s is encrypted with SOPS, which would refuse it after an edit\nMove its secrets to a Secret.", p))
 		case isOwn && p.OverriddenAt != "":
-			problems = append(problems, fault.Invalid("%s gets its version from the inline patch at %s\nMove that patch to a file of its own, as a strategic merge patch.", p, p.OverriddenAt))
+			problems = append(problems, fault.Invalid("%s gets its version from the patch at %s\nWrite that as a strategic merge patch, in a file of its own, under the object's name.", p, p.OverriddenAt))
 		case isOwn:
 			own = append(own, p)
 		case !pr.hasNamesake(p):
@@ -53,12 +57,12 @@ func (pr product) findPins(ctx context.Context, files tree, paths []string) (own
 		}
 	}
 	if err := errors.Join(append(problems, checkShared(own, others))...); err != nil || len(own) > 0 {
-		return own, ignored, err
+		return own, append(ignored, patched...), err
 	}
 	if len(ignored) > 0 {
 		return nil, nil, fault.Invalid("%s\nIf that is a copy of the project's repository, say so with --repository.", strings.Join(ignored, "; "))
 	}
-	return nil, nil, fault.Invalid("nothing in %s installs %s\nName its HelmRelease with the source that it refers to, or its Application, Chart.yaml or kustomization.",
+	return nil, nil, fault.Invalid("nothing in %s installs %s\nName its HelmRelease with the source that it refers to, or its Application, Chart.yaml or kustomization. With an overlay, name its base too.",
 		strings.Join(paths, ", "), pr.name)
 }
 
@@ -136,8 +140,16 @@ func (pr product) image(p pin.Pin, r *feed.Release) *feed.Image {
 	return nil
 }
 
-func (pr product) isCopy(repository string) bool {
-	return slices.ContainsFunc(pr.copies, func(prefix string) bool { return strings.HasPrefix(canonical(repository)+"/", canonical(prefix)+"/") })
+func (pr product) isCopy(repository string) bool { return pr.copyOf(repository) != "" }
+
+// copyOf returns the one of the copies that a repository is in, or "".
+func (pr product) copyOf(repository string) string {
+	for _, prefix := range pr.copies {
+		if strings.HasPrefix(canonical(repository)+"/", canonical(prefix)+"/") {
+			return prefix
+		}
+	}
+	return ""
 }
 
 // isBundled reports whether a repository is where a bundle has put a chart or an image, beside a feed in a registry.

@@ -120,7 +120,11 @@ func (pr PullRequest) read(ctx context.Context, r Request) (u *update, err error
 		return nil, err
 	}
 	known := committed.merge(u.remembered)
-	switch tag := proposedIn(u.pull.Body); {
+	tag := proposedIn(u.pull.Body)
+	if !ownPart.MatchString(u.pull.Body) { // a person has rewritten the body
+		tag = u.branch.tag
+	}
+	switch {
 	case tag == "":
 	case u.pull.State == github.Closed && !slices.Contains(known.Closed, tag):
 		known.Closed = append(slices.Clip(known.Closed), tag)
@@ -130,8 +134,11 @@ func (pr PullRequest) read(ctx context.Context, r Request) (u *update, err error
 	case u.pull.State == github.Merged:
 		known.Closed = slices.DeleteFunc(slices.Clone(known.Closed), func(closed string) bool { return closed == tag })
 	}
-	u.plan, err = r.decide(ctx, commitTree{pr.Scratch, u.base}, known)
-	return u, err
+	base := commitTree{pr.Scratch, u.base}
+	if u.plan, err = r.decide(ctx, base, known); err != nil {
+		return nil, err
+	}
+	return u, u.plan.awaitCluster(ctx, base)
 }
 
 func (u *update) apply(ctx context.Context) error {

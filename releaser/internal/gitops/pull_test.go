@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -43,13 +44,17 @@ func newForge(t *testing.T, versions ...string) *forge {
 	return f
 }
 
-// run has no clone, so all that it knows is from the server.
-func (f *forge) run() (Result, error) {
+func (f *forge) api() *github.Client {
 	api, err := github.New(f.box.GitHub.URL+"/api/v3", f.box.Token, nil)
 	must(f.t, err)
+	return api
+}
+
+// run has no clone, so all that it knows is from the server.
+func (f *forge) run() (Result, error) {
 	f.box.ClearJournal()
 	return PullRequest{Scratch: gittest.NewScratch(f.t, nil), Remote: git.Remote{URL: f.box.GitHub.RepoURL(fleet), Token: f.box.Token},
-		API: api, ServerURL: f.box.GitHub.URL}.Follow(f.t.Context(), f.r)
+		API: f.api(), ServerURL: f.box.GitHub.URL}.Follow(f.t.Context(), f.r)
 }
 
 // want runs, and compares the action, and the state and title of each pull request.
@@ -139,6 +144,44 @@ func TestAClosedOrRevertedPullRequestStands(t *testing.T) {
 	must(t, f.box.GitHub.MarkMerged(fleet, 3))
 	f.as("main", func(r *gittest.Repo) { r.Git("revert", "--no-edit", "HEAD") })
 	f.want(None, "closed v1.1.0", "closed v1.2.0", "merged v1.1.0")
+}
+
+func TestAClosedPullRequestStandsWithoutItsBody(t *testing.T) {
+	f := newForge(t, "1.0.0", "1.1.0")
+	f.want(Opened, "open v1.1.0")
+	must(t, f.api().EditPullRequest(t.Context(), fleet, github.PullRequest{Number: 1}, "Not v1.1.0", "We stay."))
+	must(t, f.box.GitHub.ClosePullRequest(fleet, 1))
+	f.want(None, "closed v1.1.0")
+}
+
+func TestWhatSlipwayClosedIsProposedAgain(t *testing.T) {
+	f := newForge(t, "1.0.0", "1.1.0")
+	f.want(Opened, "open v1.1.0")
+	f.as(pullBranch, func(r *gittest.Repo) { r.Commit("Add values", map[string]string{"values.yaml": "a: b"}) })
+	f.r.Soak = "30d"
+	f.want(Closed, "closed v1.1.0")
+	f.r.Soak = ""
+	f.want(Opened, "closed v1.1.0", "open v1.1.0")
+}
+
+func TestTheWaitForARequiredReleaseStartsAtItsMerge(t *testing.T) {
+	f := newForge(t, "1.0.0", "1.1.0", "1.2.0")
+	f.mark("v1.1.0", func(r *feed.Release) { r.Required = true })
+	f.r.StepWait = time.Hour
+	f.want(Opened, "open v1.1.0")
+	f.r.Now = f.r.Now.Add(5 * time.Hour)
+	f.as("main", func(r *gittest.Repo) {
+		r.Git("fetch", "--quiet", f.origin.Dir, pullBranch)
+		r.Env = append(r.Env, "GIT_COMMITTER_DATE="+f.r.Now.Format(time.RFC3339))
+		r.Git("merge", "--no-ff", "--no-edit", "FETCH_HEAD")
+	})
+	must(t, f.box.GitHub.MarkMerged(fleet, 1))
+	f.want(None, "merged v1.1.0")
+	f.r.Now = f.r.Now.Add(time.Hour)
+	f.want(Opened, "merged v1.1.0", "open v1.2.0")
+	if body := f.box.GitHub.PullRequests(fleet)[1].Body; !strings.Contains(body, "only once the cluster runs v1.1.0") {
+		t.Errorf("the body is\n%s", body)
+	}
 }
 
 func TestAPersonsCommitsAreKept(t *testing.T) {

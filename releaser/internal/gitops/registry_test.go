@@ -2,8 +2,6 @@ package gitops
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -19,9 +17,7 @@ import (
 func (u *upstream) bring(versions ...string) airgap.Location {
 	inner := airgaptest.Start(u.t, "tern", false)
 	for _, v := range versions {
-		archive, err := os.ReadFile(filepath.Join(u.dir, "tern-"+v+".tgz"))
-		must(u.t, err)
-		inner.PushChart("tern", archive)
+		u.pushChart(v, inner.Chart("tern")+":"+v)
 		inner.List["v"+v] = nil
 	}
 	inner.PushFeed(u.sign())
@@ -35,7 +31,7 @@ func TestAFeedInARegistryHasItsChartsAndImagesBesideIt(t *testing.T) {
 		"- {name: tern, repo: oci://" + at.Prefix + "/gull/charts, version: 1.0.0}\n" +
 		"images: [{name: server, newName: '" + at.Image(u.expand("REGISTRY/server")) + "', digest: 'DIGEST(server-VERSION)'}]\n"}
 	dir, r := u.folder(u.at(files, "1.0.0")), u.request(".")
-	r.FeedURL = at.String()
+	r.FeedURL, r.SkipCopyCheck = at.String(), true // the registry holds no images
 	u.follow(dir, r)
 	if d := cmp.Diff(u.at(files, "1.1.0"), contents(t, dir)); d != "" {
 		t.Error(d)

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/textfile"
@@ -45,13 +44,15 @@ func (w WorkTree) Follow(ctx context.Context, r Request) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if w.Checkout != nil {
-		p.awaitCommit(committed)
+	if w.Checkout != nil && w.Checkout.Head != "" {
+		if err := p.awaitCluster(ctx, commitTree{w.Scratch, w.Checkout.Head}); err != nil {
+			return Result{}, err
+		}
 	}
 	if err := p.prepare(ctx, files); err != nil {
 		return Result{}, err
 	}
-	if p.next == nil && !p.outdates(current) {
+	if p.next == nil && slices.Equal(p.lock.encode(), current.encode()) {
 		return p.result, nil
 	}
 	changes := p.withLock(p.changes)
@@ -73,27 +74,6 @@ func (w WorkTree) history(ctx context.Context, name string) (lock, error) {
 		}
 	}
 	return readHistory(ctx, w.Scratch, w.Checkout.Head, name)
-}
-
-// awaitCommit keeps a second run from passing a required release that no commit has yet.
-func (p *plan) awaitCommit(committed lock) {
-	pending := slices.ContainsFunc(p.lock.Moves, func(m lockedMove) bool {
-		return m.Required && m.To == p.installed.Tag && !slices.Contains(committed.Moves, m)
-	})
-	if pending && p.next != nil && p.result.Withdrawn == nil {
-		p.result.Reason = ReasonUncommitted
-		p.result.Message = fmt.Sprintf("The cluster must run %s before %s: commit that move and %s, and run this again", p.installed.Tag, p.next.Tag, lockPath(p.Name))
-		p.next, p.result.To, p.result.Target = nil, "", ""
-	}
-}
-
-// outdates reports whether a lock must be written although the files stay. A mere renewal is no reason: a replay
-// of the feed before it says the same. During a rollout it is, since that may have been raised and lowered meanwhile.
-func (p *plan) outdates(old lock) bool {
-	rolling := slices.ContainsFunc(p.product.channel.Releases, func(r feed.Release) bool {
-		return r.Rollout != nil && *r.Rollout < 100 && r.Withdrawn == nil && r.Version.Compare(p.installed.Version) > 0
-	})
-	return old.Content != p.lock.Content || !slices.Equal(old.Feed.Keys, p.lock.Feed.Keys) || rolling && old.Feed.Sequence < p.lock.Feed.Sequence
 }
 
 // A replacement is a file with its new content beside it.

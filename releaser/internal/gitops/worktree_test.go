@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -92,8 +93,7 @@ func TestAnOlderFeedIsRefusedOnAFreshRunner(t *testing.T) {
 	u.withdraw("v1.1.0", "")
 	c.want(r, "Newest", "", true)
 	c.Commit("Follow", nil)
-	u.sign()
-	c.want(r, "Newest", "", false) // a renewal
+	c.want(r, "Newest", "", false)
 
 	late := r
 	late.Now = r.Now.Add(48 * time.Hour)
@@ -103,6 +103,21 @@ func TestAnOlderFeedIsRefusedOnAFreshRunner(t *testing.T) {
 	u.serve("feed.json", older)
 	c.Git("revert", "--no-edit", "HEAD")
 	_, err = c.fresh().follow(r)
+	wantError(t, err, fault.ExitRefused, "older than one seen before")
+}
+
+func TestAFeedBetweenTwoThatSayTheSameIsRefused(t *testing.T) {
+	u := newUpstream(t, "1.0.0", "1.1.0")
+	r, dir := u.request("a.yaml"), u.folder(map[string]string{"a.yaml": application("1.0.0")})
+	breaking := func(is bool) { u.mark("v1.1.0", func(r *feed.Release) { r.Breaking = is }) }
+	breaking(true)
+	u.follow(dir, r)
+	breaking(false)
+	between := u.sign()
+	breaking(true)
+	u.follow(dir, r)
+	u.serve("feed.json", between)
+	_, err := WorkTree{Root: dir}.Follow(t.Context(), r)
 	wantError(t, err, fault.ExitRefused, "older than one seen before")
 }
 
@@ -146,14 +161,44 @@ func TestARevertStands(t *testing.T) {
 	c.want(r, ReasonDeclined, "", true)
 }
 
-func TestARequiredReleaseIsCommittedBeforeTheNext(t *testing.T) {
+func TestGoingBackFromAWithdrawalDeclinesNothing(t *testing.T) {
+	u := newUpstream(t, "1.0.0", "1.1.0")
+	u.mark("v1.1.0", func(r *feed.Release) { r.Required = true })
+	r, dir := u.request("a.yaml"), u.folder(map[string]string{"a.yaml": application("1.0.0")})
+	u.follow(dir, r)
+	u.release("1.2.0")
+	u.follow(dir, r)
+	u.withdraw("v1.2.0", "v1.0.0")
+	u.follow(dir, r)
+	u.release("1.3.0")
+	if got := u.follow(dir, r); got.From != "v1.0.0" || got.To != "v1.1.0" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestTheClusterGetsTimeForARequiredRelease(t *testing.T) {
 	u := newUpstream(t, "1.0.0", "1.1.0", "1.2.0")
 	u.mark("v1.1.0", func(r *feed.Release) { r.Required = true })
 	r, c := u.request("a.yaml"), newClone(u)
+	r.StepWait = time.Hour
 	c.want(r, "Upgrading", "v1.1.0", true)
 	c.want(r, ReasonUncommitted, "", false)
 	c.Commit("Follow", nil)
+	c.fresh().want(r, ReasonWaitingForCluster, "", false)
+	r.Now = r.Now.Add(time.Hour)
 	c.want(r, "Upgrading", "v1.2.0", true)
+}
+
+func TestOnlyAStepThatCannotBePassedOverWaits(t *testing.T) {
+	u := newUpstream(t, "1.0.0", "1.1.0", "1.2.0", "1.3.0")
+	r, c := u.request("a.yaml"), newClone(u)
+	r.StepWait, r.DryRun = time.Hour, true
+	for _, v := range []string{"1.1.0", "1.2.0"} {
+		c.Commit("By hand", map[string]string{"a.yaml": u.expand(application(v))})
+	}
+	c.want(r, "Upgrading", "v1.3.0", true)
+	u.mark("v1.3.0", func(r *feed.Release) { r.UpgradeFrom = ">=1.1.0" })
+	c.want(r, ReasonWaitingForCluster, "", true)
 }
 
 func TestEachClusterHasItsOwnLock(t *testing.T) {
@@ -182,7 +227,8 @@ func TestAStoredLockOpens(t *testing.T) {
 	dir := newUpstream(t).folder(map[string]string{lockPath("tern"): string(data)})
 	l, err := readLock(t.Context(), folder(dir), "tern")
 	must(t, err)
-	if keys, err := l.Feed.Trusted(nil); err != nil || len(keys) != 1 || string(l.encode()) != string(data) {
+	if keys, err := l.Feed.Trusted(nil); err != nil || len(keys) != 1 || l.Feed.Sequence != 1747224003 ||
+		!slices.Equal(l.Moves, []lockedMove{{"v1.0.0", "v1.1.0"}}) || !slices.Equal(l.Closed, []string{"v1.2.0"}) {
 		t.Errorf("got %s, %v", l.encode(), err)
 	}
 	must(t, os.WriteFile(filepath.Join(dir, lockPath("tern")), append([]byte("<<<<<<< HEAD\n"), data...), 0o644))
@@ -208,8 +254,8 @@ func TestTheReviewUsesTheValuesAndShowsNone(t *testing.T) {
 		"valuesObject": {map[string]string{"a.yaml": application("1.0.0") + "    helm: {valuesObject: " + values + "}"}, []string{"You set old,", "Secret"}},
 		"parameters":   {map[string]string{"a.yaml": application("1.0.0") + "    helm: {parameters: [{name: old, value: 'hunter3,b'}]}"}, []string{"You set old,"}},
 		"valueFiles": {map[string]string{"v/values.txt": values, "v/broken.txt": "a: [hunter5", "a.yaml": argoApp + "spec:\n  sources:\n  - {ref: own, repoURL: x}\n" +
-			"  - {repoURL: SITE, chart: tern, targetRevision: 1.0.0, helm: {valueFiles: [$own/v/values.txt, $own/v/broken.txt, $own/gone.yaml]}}"},
-			[]string{"You set old,", "the values in v/broken.txt", "the values in gone.yaml"}},
+			"  - {repoURL: SITE, chart: tern, targetRevision: 1.0.0, helm: {valueFiles: [$own/v/values.txt, $own/v/broken.txt, $own/gone.yaml, 'https://a:hunter6@git.example/v.yaml?token=hunter7']}}"},
+			[]string{"You set old,", "the values in v/broken.txt", "the values in gone.yaml", "a file at a URL"}},
 		"valuesInline": {map[string]string{"kustomization.yaml": "helmCharts: [{name: tern, repo: SITE, version: 1.0.0, valuesInline: " + values + "}]"}, []string{"You set old,"}},
 		"a parent chart": {map[string]string{"values.yaml": "bird: " + values,
 			"Chart.yaml": "dependencies: [{name: tern, alias: bird, repository: SITE, version: 1.0.0}]"}, []string{"You set old,"}},

@@ -25,6 +25,9 @@ func (d *decider) path(target *feed.Release) ([]feed.Release, *hold) {
 	if i := slices.IndexFunc(path, func(r feed.Release) bool { return d.Registry.Lacks(r.Tag) }); i >= 0 {
 		return nil, holdf(v1alpha1.ReasonWaitingForBundle, "%s waits for a bundle that brings %s to %s", target.Tag, path[i].Tag, d.Registry.Location)
 	}
+	if len(path) > 0 && d.Unmirrored[path[0].Tag] != "" {
+		return nil, d.mirror(&path[0])
+	}
 	for _, tag := range d.Failed {
 		failed := d.Channel.Find(tag)
 		onPath := slices.ContainsFunc(path, func(r feed.Release) bool { return r.Tag == tag })
@@ -80,7 +83,14 @@ func (d *decider) downgrade(back *feed.Release) *hold {
 	if slices.Contains(d.Failed, back.Tag) {
 		return failedBefore(back.Tag)
 	}
-	return cmp.Or(d.mode(back), d.window(back))
+	return cmp.Or(d.mirror(back), d.mode(back), d.window(back))
+}
+
+func (d *decider) mirror(r *feed.Release) *hold {
+	if missing := d.Unmirrored[r.Tag]; missing != "" {
+		return holdf(ReasonWaitingForMirror, "%s waits for %s", r.Tag, missing)
+	}
+	return nil
 }
 
 func (d *decider) mode(r *feed.Release) *hold {

@@ -23,6 +23,9 @@ import (
 	"github.com/slipway/slipway/releaser/version"
 )
 
+// ReasonWaitingForMirror is the reason for a release in [Input.Unmirrored].
+const ReasonWaitingForMirror = "WaitingForMirror"
+
 // An Input is all that a decision depends on.
 type Input struct {
 	Spec *v1alpha1.InstallationSpec
@@ -31,6 +34,8 @@ type Input struct {
 	Channel  *feed.Channel
 	// Registry is set if the feed is in one, which may lack some of its releases.
 	Registry *airgap.Registry
+	// Unmirrored says, by tag, what a mirror still lacks of a release.
+	Unmirrored map[string]string
 	// Installed has no tag if nothing is installed.
 	Installed feed.ID
 	// Packages and Kubernetes are as in [feed.Move].

@@ -58,11 +58,14 @@ func argoValues(helm node, sources []node) (all []Values) {
 	for _, file := range helm.get("valueFiles").items() {
 		ref, name, _ := strings.Cut(file.text(), "/")
 		i := slices.IndexFunc(sources, func(source node) bool { return "$"+source.get("ref").text() == ref })
-		if i < 0 {
+		switch {
+		case strings.Contains(file.text(), "://"):
+			all = append(all, Values{Unread: valuesAtURL})
+		case i < 0:
 			all = append(all, Values{Unread: file.text() + ", which is not in this repository"})
-			continue
+		default:
+			all = append(all, Values{File: path.Clean(name), Repository: sources[i].get("repoURL").text()})
 		}
-		all = append(all, Values{File: path.Clean(name), Repository: sources[i].get("repoURL").text()})
 	}
 	if object := helm.get("valuesObject").values("valuesObject"); object != nil { // it replaces values
 		all = append(all, object...)

@@ -89,17 +89,26 @@ func (all objects) patchesOf(o object, keys ...string) objects {
 	})
 }
 
+// place returns where the first of the objects has the keys, or "" if there is no object.
+func (all objects) place(keys ...string) string {
+	if len(all) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d", all[0].file.Name, all[0].get(keys...).Line)
+}
+
 // chartPin reads the chart template of a HelmRelease, or a HelmChart.
 func (all objects) chartPin(o object, at ...string) (Pin, bool) {
 	chartKey, versionKey := append(slices.Clip(at), "chart"), append(slices.Clip(at), "version")
 	base := all.baseOf(o, chartKey...)
 	name, version := base.get(chartKey...).text(), o.get(versionKey...)
-	patched := slices.ContainsFunc(all.patchesOf(o, chartKey...), has(versionKey...))
-	if name == "" || version.Node == nil && (base.Node != o.Node || patched) {
+	patches := all.patchesOf(o, chartKey...).where(has(versionKey...))
+	if name == "" || version.Node == nil && (base.Node != o.Node || len(patches) > 0) {
 		return Pin{}, false
 	}
 	p := o.pin(o.get(at...))
 	p.setVersion(version)
+	p.PatchedAt = patches.place(versionKey...)
 	ref := all.baseOf(o, append(slices.Clip(at), "sourceRef")...).get(at...).get("sourceRef")
 	var addresses []string
 	for _, source := range all.where(has("spec", "url")).referenced(base, ref) {
@@ -123,12 +132,18 @@ func (all objects) chartPin(o object, at ...string) (Pin, bool) {
 func (all objects) ociPin(o object) (Pin, bool) {
 	base, ref := all.baseOf(o, "spec", "url"), o.get("spec", "ref")
 	address := strings.TrimRight(base.get("spec", "url").text(), "/")
-	patched := slices.ContainsFunc(all.patchesOf(o, "spec", "url"), has("spec", "ref"))
-	if address == "" || ref.Node == nil && (base.Node != o.Node || patched) {
+	patches := all.patchesOf(o, "spec", "url").where(has("spec", "ref"))
+	if address == "" || ref.Node == nil && (base.Node != o.Node || len(patches) > 0) {
 		return Pin{}, false
 	}
 	p := o.pin(o.node)
 	p.Name, p.Repository = path.Base(address), address
+	for _, key := range []string{"tag", "semver", "digest"} { // what a patch leaves out still counts
+		if ref.get(key).Node != nil {
+			patches = patches.where(has("spec", "ref", key))
+		}
+	}
+	p.PatchedAt = patches.place("spec", "ref")
 	p.IsTag = ref.get("semver").text() == ""
 	p.setVersion(ref.get("tag"))
 	if semver := ref.get("semver").text(); semver != "" {

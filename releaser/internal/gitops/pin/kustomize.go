@@ -48,7 +48,7 @@ func kustomizeValues(chart node) (all []Values) {
 		case name == "":
 			return nil
 		case strings.Contains(name, "://"):
-			return []Values{{Unread: "a values file at a URL"}}
+			return []Values{{Unread: valuesAtURL}}
 		}
 		return []Values{{File: n.beside(n.text())}}
 	}

@@ -11,12 +11,10 @@ import (
 // versionPaths are where the objects of Flux and Argo CD have a version, as JSON pointers.
 var versionPaths = []string{"/spec/chart/spec/version", "/spec/version", "/spec/ref/tag", "/spec/ref/semver", "/spec/ref/digest", "/spec/source/targetRevision"}
 
-// markOverridden notes each pin whose version an inline patch sets, in a kustomization or a Flux Kustomization.
-func markOverridden(pins []Pin, doc node) {
-	for _, entry := range slices.Concat(doc.get("patches").items(), doc.get("spec", "patches").items()) {
-		parsed, _ := parseDocuments(entry.get("patch").text()) // kustomize reports one that is no YAML
-		for _, root := range parsed {
-			patch := node{root, doc.file}
+// markOverridden notes each pin whose version is set by a patch that cannot be edited, in a kustomization or a Flux Kustomization.
+func markOverridden(pins []Pin, doc node, files []*File) {
+	for _, entry := range slices.Concat(doc.get("patches").items(), doc.get("patchesJson6902").items(), doc.get("spec", "patches").items()) {
+		for _, patch := range opaquePatches(entry, pins, files) {
 			if !setsVersion(patch) {
 				continue
 			}
@@ -33,6 +31,24 @@ func markOverridden(pins []Pin, doc node) {
 			}
 		}
 	}
+}
+
+// opaquePatches returns an entry's inline patches, and those in its file that are no pins:
+// lists of JSON operations, and patches that only the entry's target ties to an object.
+func opaquePatches(entry node, pins []Pin, files []*File) (patches []node) {
+	inline, _ := parseDocuments(entry.get("patch").text()) // kustomize reports one that is no YAML
+	for _, root := range inline {
+		patches = append(patches, node{root, entry.file})
+	}
+	for _, file := range files {
+		if file.Name != entry.beside(entry.get("path").text()) || entry.get("target").Node == nil {
+			continue
+		}
+		patches = append(patches, slices.DeleteFunc(file.roots(), func(root node) bool {
+			return slices.ContainsFunc(pins, func(p Pin) bool { return p.File == file.Name && p.Object == newObject(root).String() })
+		})...)
+	}
+	return patches
 }
 
 func setsVersion(patch node) bool {

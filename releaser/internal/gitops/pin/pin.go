@@ -42,8 +42,10 @@ type Pin struct {
 	Dependency bool
 	// Encrypted says that SOPS has sealed the document, so that an edit would break it.
 	Encrypted bool
-	// OverriddenAt is the place of an inline patch that sets the version too.
+	// OverriddenAt is the place of a patch that sets the version too, and is no pin itself.
 	OverriddenAt string
+	// PatchedAt is the place of the pin that replaces this one, which is in an overlay's base.
+	PatchedAt string
 	// Releases are the Helm releases that are made from a chart.
 	Releases []Release
 }
@@ -68,6 +70,9 @@ type Values struct {
 	// Unread names a source that is not in the files.
 	Unread string
 }
+
+// valuesAtURL leaves the URL out, which may hold a login or a token.
+const valuesAtURL = "a file at a URL"
 
 // A Field is a scalar, or a part of one.
 type Field struct {
@@ -123,7 +128,7 @@ func Find(files []*File) []Pin {
 	}
 	for _, file := range files {
 		for _, doc := range file.roots() {
-			markOverridden(pins, doc)
+			markOverridden(pins, doc, files)
 		}
 	}
 	return pins
