@@ -243,7 +243,7 @@ func (a *app) rehearse(ctx context.Context, p *workTree, w project.Clients, req 
 		rows.add("Install script", "see pages/"+script.Path)
 	}
 	for _, each := range packagemanager.Packages(report.Config) {
-		if each.Channel == report.Record.Channel && report.Record.Application == "" {
+		if each.Channel == report.Record.Channel && report.Record.Application == "" && each.IsIn(report.Record) {
 			rows.add("Package", each.Name+" in "+each.GitHub+"; see "+each.Manager+"/")
 		}
 	}

@@ -139,6 +139,7 @@ func (r *dryRun) release(ctx context.Context) (*Report, error) {
 	}
 	if only := r.request.Platform; only != "" {
 		r.gapf("the build for platforms other than %s, so the images, charts and checksums do not have their final digests", only)
+		r.reportNarrowedInstallers(result.Record)
 	}
 	for _, check := range result.Record.Gate.Checks {
 		if check.Reason != "" {
@@ -221,7 +222,7 @@ func (r *dryRun) leaveResults(ctx context.Context, rec *record.Record) error {
 			return err
 		}
 	}
-	if err := r.readPackages(ctx, files, rec.Channel); err != nil {
+	if err := r.readPackages(ctx, files, rec); err != nil {
 		return err
 	}
 	if index := r.Config.Charts.Index; index != nil {

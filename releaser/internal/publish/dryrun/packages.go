@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/target/packagemanager"
 )
 
@@ -43,10 +44,29 @@ func (r *dryRun) startBranch(ctx context.Context, p packagemanager.Package) erro
 	return r.scratch.Push(ctx, remote, git.Update{Ref: ref, New: commit})
 }
 
-// readPackages reads each formula and manifest of the channel as it was committed or proposed.
-func (r *dryRun) readPackages(ctx context.Context, into map[string][]byte, channel string) error {
+// reportNarrowedInstallers says what a build for one platform leaves out of the scripts, formulae and manifests.
+func (r *dryRun) reportNarrowedInstallers(rec *record.Record) {
+	if rec.Application != "" {
+		return
+	}
+	if len(r.Config.InstallScript) > 0 {
+		r.gapf("the install script's downloads for other platforms")
+	}
 	for _, p := range packagemanager.Packages(r.Config) {
-		if p.Channel != channel {
+		switch {
+		case p.Channel != rec.Channel:
+		case p.IsIn(rec):
+			r.gapf("the other platforms of the %s package %s", p.Manager, p.Name)
+		default:
+			r.gapf("the %s package %s, which has no download for %s", p.Manager, p.Name, r.request.Platform)
+		}
+	}
+}
+
+// readPackages reads each formula and manifest of the channel as it was committed or proposed.
+func (r *dryRun) readPackages(ctx context.Context, into map[string][]byte, rec *record.Record) error {
+	for _, p := range packagemanager.Packages(r.Config) {
+		if p.Channel != rec.Channel || r.request.Platform != "" && !p.IsIn(rec) {
 			continue
 		}
 		repository, branch := p.GitHub, cmp.Or(p.Branch, r.mirrors[p.GitHub].DefaultBranch, "main")

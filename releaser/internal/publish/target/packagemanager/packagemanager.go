@@ -66,6 +66,12 @@ func Packages(cfg *config.Config) (all []Package) {
 // BranchPrefix and a tag name the branch of the package's pull request.
 func (p Package) BranchPrefix() string { return "slipway/" + p.Manager + "/" + p.Name + "-" }
 
+// IsIn reports whether a record has a download for the package.
+func (p Package) IsIn(rec *record.Record) bool {
+	data, _ := p.render(release{Record: rec}) // the target reports an error
+	return data != nil
+}
+
 // A release is a record, with the place of its assets.
 type release struct {
 	*record.Record
