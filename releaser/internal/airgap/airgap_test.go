@@ -87,15 +87,24 @@ data:
     proxy:
       image: {registry: quay.io, repository: a/proxy, tag: 6}
     tools: {"image": "tools:7"}
+    meshVersion: "6"
+    init: {version: "5"}
+    debug:
+      image: {name: quay.io/a/debug, version: ""}
+    web: {image: "quay.io/a/web:6"}
+    far: {image: {name: quay.io/b/far}}
+    source: quay.io/a/source
 `))
 	want := []airgap.Found{
 		{Reference: "docker.io/a/init:2", Certain: true},
 		{Reference: "docker.io/library/busybox:latest", Certain: true},
 		{Reference: "docker.io/library/envoy:1", Certain: true},
 		{Reference: "docker.io/library/tools:7", Certain: true},
+		{Reference: "quay.io/a/debug:6", Certain: false},
 		{Reference: "quay.io/a/helper:3", Certain: false},
 		{Reference: "quay.io/a/job:5", Certain: true},
 		{Reference: "quay.io/a/proxy:6", Certain: true},
+		{Reference: "quay.io/a/web:6", Certain: true},
 	}
 	if diff := cmp.Diff(want, airgap.FindImages(objects...)); diff != "" {
 		t.Error(diff)

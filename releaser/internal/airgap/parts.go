@@ -33,7 +33,7 @@ func plainName(name string) string {
 // parts edits the images that fields give in parts: a repository beside a tag or a digest, and perhaps a registry.
 // The fields are below key.
 func (w walker) parts(key string, fields []field) {
-	if len(fields) < 2 {
+	if len(fields) == 0 {
 		return
 	}
 	byName := map[string]field{}
@@ -83,7 +83,7 @@ func (s splitImage) edit(edit editor, certain bool) {
 		text = imageref.Join(text, "", s.digest.value)
 	}
 	ref := imageref.Split(text)
-	if !ref.Valid() || !ref.HasTag && !ref.HasDigest {
+	if !ref.Valid() || !ref.HasTag && !ref.HasDigest && (!certain || !ref.HasHost()) {
 		return
 	}
 	// "image: ubuntu" beside "version: 2" need not be a container's.
@@ -107,7 +107,7 @@ func (s splitImage) edit(edit editor, certain bool) {
 	}
 	s.repository.set(repository)
 	// A version is often parsed or shown, so only a tag takes the digest.
-	if !ref.HasDigest && !isVersion {
+	if ref.HasTag && !ref.HasDigest && !isVersion {
 		s.tag.set(to.Tag + "@" + to.Digest)
 	}
 }

@@ -57,6 +57,7 @@ func TestImagesAreRedirectedWhereverTheyAreNamed(t *testing.T) {
 		{`image: {repository: cr.acme.io/tern, tag: v1.0.0, digest: "D1"}`, `image: {repository: TERN, tag: v1.0.0, digest: "D1"}`},
 		{`image: {registry: docker.io, repository: redis, tag: "7"}`, `image: {registry: in.test/m/docker.io/library, repository: redis, tag: "7@D2"}`},
 		{`image: {registry: cr.acme.io, name: tern, tag: "v1.0.0@D1"}`, `image: {registry: in.test/m/ghcr.io/acme, name: tern, tag: "v1.0.0@D1"}`},
+		{`image: {registry: quay.io, repository: a/b, tag: ""}`, `image: {registry: in.test/m/quay.io, repository: a/b, tag: ""}`},
 		{`proxy: quay.io/a/b`, `proxy: <B>`},
 		{`a: "é: 1 # kept\r\nimage:\r\n  name: 'redis'\r\n  tag: 7\r\n"`, `a: "é: 1 # kept\r\nimage:\r\n  name: 'REDIS'\r\n  tag: \"7@D2\"\r\n"`},
 		{`a: '{"é":1,"image":{"tag":"7","repository":"redis"},"b":"quay.io/a/b:v2"}'`, `a: '{"é":1,"image":{"tag":"7@D2","repository":"REDIS"},"b":"<B>:v2@D4"}'`},
