@@ -59,7 +59,7 @@ func (r *Registry) Redirect(release *feed.Release) (*Redirect, error) {
 			signed[imageref.WithHost(repository)] = append(signed[imageref.WithHost(repository)], image.Digest)
 		}
 	}
-	tags := imageTags(release)
+	tags := ImageTags(release)
 	for _, image := range r.List[release.Tag] {
 		ref := imageref.Split(image.Reference)
 		c := Copy{Repository: imageref.WithHost(ref.Repository), Tag: ref.Tag, Digest: image.Digest}
@@ -84,8 +84,8 @@ func (r *Registry) Redirect(release *feed.Release) (*Redirect, error) {
 	return redirect, nil
 }
 
-// imageTags returns the tags that a release's own images usually have.
-func imageTags(release *feed.Release) []string {
+// ImageTags returns the tags that a release's own images usually have.
+func ImageTags(release *feed.Release) []string {
 	version := release.Version.Application().String()
 	if release.Application != "" {
 		return []string{release.Application, version, "v" + version}

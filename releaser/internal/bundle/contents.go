@@ -59,6 +59,8 @@ type image struct {
 	Reference string `json:"reference"`
 	// Manifest is nil for an image that was left out on request.
 	Manifest *v1.Descriptor `json:"manifest,omitempty"`
+	// kept says that a push has put the registry's image in the place of the bundle's. Manifest has only a digest then.
+	kept bool
 }
 
 // An attachment is a signature, an attestation or another artifact that belongs to a manifest.

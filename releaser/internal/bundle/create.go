@@ -15,6 +15,7 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/textfile"
 	"github.com/slipway/slipway/releaser/version"
 )
 
@@ -35,7 +36,7 @@ type CreateOptions struct {
 	Platforms  []string
 	// Values holds the charts' values, by package. Those under "" are for every package.
 	Values map[string]map[string]any
-	// Images come along with every release. SkipImages are references or repositories that do not.
+	// Images come along with every release, and with all of their layers. SkipImages are references or repositories that do not.
 	Images, SkipImages []string
 	// Log hears of progress, perhaps concurrently, and Warn of what a person should know. Both are required.
 	Log, Warn func(string)
@@ -101,8 +102,8 @@ func Create(ctx context.Context, path string, o CreateOptions) (Created, error) 
 	}
 	p.addBytes(described...)
 	created := Created{Summary: summarize(f, listed, digestOf(index)), Optional: p.optionalImages(listed), Existed: existing != ""}
-	for _, size := range p.omitted {
-		created.Omitted += size
+	for _, layer := range p.omitted {
+		created.Omitted += layer.size
 	}
 	if created.Existed && existing != created.Digest {
 		return Created{}, inTheWay(path)
@@ -152,7 +153,7 @@ func (p *planner) plan(ctx context.Context, f *feed.Feed) (contents, error) {
 		}
 		listed.From, move.From = from.Tag, &from.Version
 	}
-	path, err := source.Path(f, listed.Channel, move)
+	path, err := p.releases(f, listed, move)
 	if err != nil {
 		return contents{}, err
 	}
@@ -173,10 +174,43 @@ func (p *planner) plan(ctx context.Context, f *feed.Feed) (contents, error) {
 	slices.SortFunc(p.attachments, compareAttachments)
 	listed.Attachments = slices.CompactFunc(p.attachments, func(a, b attachment) bool { return compareAttachments(a, b) == 0 })
 	listed.Omitted = map[string][]string{}
-	for digest := range p.omitted {
-		listed.Omitted[digest.String()] = slices.Compact(slices.Sorted(slices.Values(p.present[digest.String()])))
+	for digest, layer := range p.omitted {
+		if _, comes := p.blobs[digest]; comes {
+			delete(p.omitted, digest)
+		} else {
+			listed.Omitted[digest.String()] = slices.Compact(slices.Sorted(slices.Values(layer.repositories)))
+		}
+	}
+	if lacking := unsigned(f, listed); len(lacking) > 0 {
+		p.warnf("no signature was found for %s\n`slipway bundle push` takes this bundle only with --digest.", strings.Join(lacking, ", "))
 	}
 	return listed, p.checkPlatforms()
+}
+
+// releases returns the upgrade path. A withdrawal must reach the clusters also if it leaves them
+// nowhere to go, and a cluster that may not go on needs the release that it is told to return to.
+func (p *planner) releases(f *feed.Feed, listed contents, move feed.Move) ([]feed.Release, error) {
+	channel := f.Channels[listed.Channel]
+	if to, err := startingPoint(channel, p.Version); err == nil && to.Tag == listed.From {
+		return nil, nil
+	}
+	path, err := source.Path(f, listed.Channel, move)
+	from := channel.Find(listed.From)
+	switch {
+	case p.From == "" || p.Version != "":
+		return path, err
+	case (from == nil || from.Withdrawn == nil) && err != nil:
+		return nil, fmt.Errorf("%w\nFor a bundle with only the feed, add --version %s.", err, listed.From)
+	case from == nil || from.Withdrawn == nil:
+		return path, nil
+	case err != nil:
+		p.warnf("%s is withdrawn, and the bundle brings no upgrade: %s", from.Tag, textfile.FirstLine(err.Error()))
+	}
+	back := channel.Find(from.Withdrawn.RollbackTo)
+	if back != nil && back.Withdrawn == nil && (len(path) == 0 || path[0].Tag != back.Tag) {
+		path = slices.Insert(path, 0, *back)
+	}
+	return path, nil
 }
 
 func (p *planner) channel(f *feed.Feed) string {

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
 )
@@ -95,6 +96,20 @@ func TestThePathIsTheFeeds(t *testing.T) {
 	} {
 		equal(t, "releases", must(p.create(want+".tar", o)).Releases, strings.Fields(want))
 	}
+}
+
+func TestAWithdrawalIsAlwaysCarriedIn(t *testing.T) {
+	p := onSandboxes(t, sandbox.Settings{}, sandbox.Settings{})
+	p.release("v1.0.0", nil)
+	p.release("v1.1.0", func(r *feed.Release) { r.Withdrawn = &feed.Withdrawal{Reason: "bad"} })
+	equal(t, "with nowhere to go", must(p.create("a.tar", CreateOptions{From: "v1.1.0"})).Releases, nil)
+	equal(t, "only the feed", must(p.create("b.tar", CreateOptions{From: "v1.1.0", Version: "1.1.0"})).Releases, nil)
+	must(p.push("a.tar"))
+	equal(t, "the feed", must(airgap.Read(t.Context(), p.inner, p.at)).Feed, must(os.ReadFile(p.path("feed.json"))))
+
+	p.feed.Channels["stable"].Find("v1.1.0").Withdrawn.RollbackTo = "v1.0.0"
+	p.release("v2.0.0", nil)
+	equal(t, "with a way back and a way on", must(p.create("c.tar", CreateOptions{From: "v1.1.0"})).Releases, []string{"v1.0.0", "v2.0.0"})
 }
 
 func TestCreateResumesAndOverwritesNothing(t *testing.T) {

@@ -32,8 +32,8 @@ type upload struct {
 	from string
 }
 
-// findMissing asks the registry for every blob. It refuses if one is neither there nor in the bundle.
-func (p *pusher) findMissing(ctx context.Context) (map[place]upload, error) {
+// findMissing asks the registry for every blob. Those that are lacking are neither there nor in the bundle.
+func (p *pusher) findMissing(ctx context.Context) (missing map[place]upload, lacking map[place]bool, err error) {
 	needed := map[place]v1.Descriptor{}
 	for _, repo := range p.repositories {
 		for _, t := range repo.manifests {
@@ -43,7 +43,7 @@ func (p *pusher) findMissing(ctx context.Context) (map[place]upload, error) {
 		}
 	}
 	var mu sync.Mutex
-	missing, lacking := map[place]upload{}, map[string]bool{}
+	missing, lacking = map[place]upload{}, map[place]bool{}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(lookups)
 	for at, d := range needed {
@@ -52,20 +52,14 @@ func (p *pusher) findMissing(ctx context.Context) (map[place]upload, error) {
 			mu.Lock()
 			defer mu.Unlock()
 			if holder == "" && p.open(at.digest) == nil {
-				lacking[at.repository+"@"+at.digest.String()] = true
+				lacking[at] = true
 			} else if holder != at.repository {
 				missing[at] = upload{d, holder}
 			}
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil || len(lacking) == 0 {
-		return missing, err
-	}
-	const shown = 5
-	return nil, fault.Refused("the bundle leaves out the layers that %s has, and %s lacks %d of them, such as:\n  %s\n"+
-		"Nothing was written. Push the bundle that has %[1]s first, or make this one again with --full.",
-		p.contents.From, p.at.Prefix, len(lacking), strings.Join(sortedKeys(lacking)[:min(shown, len(lacking))], "\n  "))
+	return missing, lacking, group.Wait()
 }
 
 // findBlob returns the repository that has a blob, or "". One that the bundle leaves out may be in another than its own.

@@ -86,10 +86,25 @@ type gatherer struct {
 
 	mu          sync.Mutex
 	blobs       map[v1.Hash]blob
-	omitted     map[v1.Hash]int64 // to their sizes
+	omitted     map[v1.Hash]omission // some may be in blobs too, for another image
 	attachments []attachment
 	offered     []v1.Descriptor // the manifests of all indexes
 }
+
+// An omission is a layer that the inner registry should have already.
+type omission struct {
+	size         int64
+	repositories []string // the original ones
+}
+
+// A share says which layers of an image come along.
+type share int
+
+const (
+	newLayers share = iota // those that are not present
+	allLayers
+	noLayers
+)
 
 // fetch reads a manifest by tag or digest. It does so once, so a tag has one meaning in a bundle.
 func (g *gatherer) fetch(ctx context.Context, repository, identifier string) (*tree, error) {
@@ -129,8 +144,8 @@ func (g *gatherer) addBytes(all ...[]byte) {
 	}
 }
 
-// add puts a tree into the bundle, less the layers that are present.
-func (g *gatherer) add(repository string, root *tree) {
+// add puts a tree into the bundle, with a share of its layers.
+func (g *gatherer) add(repository string, root *tree, wanted share) {
 	root.walk(func(t *tree) {
 		g.addBytes(t.manifest)
 		for _, other := range t.others {
@@ -141,9 +156,13 @@ func (g *gatherer) add(repository string, root *tree) {
 		for _, child := range slices.Concat(t.children, t.others) {
 			g.offered = append(g.offered, child.Descriptor)
 		}
-		for _, d := range t.blobs {
-			if g.present[d.Digest.String()] != nil {
-				g.omitted[d.Digest] = d.Size
+		for i, d := range t.blobs {
+			holders := g.present[d.Digest.String()]
+			if wanted == noLayers && i < len(t.layers()) {
+				holders = slices.Concat(holders, []string{repository})
+			}
+			if holders != nil && wanted != allLayers {
+				g.omitted[d.Digest] = omission{d.Size, slices.Concat(g.omitted[d.Digest].repositories, holders)}
 			} else if _, known := g.blobs[d.Digest]; !known {
 				g.blobs[d.Digest] = blob{Descriptor: d, repository: repository}
 			}
@@ -197,7 +216,7 @@ func (g *gatherer) attachTo(ctx context.Context, repository string, subject v1.H
 		if _, about := referrerEntry(t); a.Suffix == "" && about != subject {
 			continue
 		}
-		g.add(repository, t)
+		g.add(repository, t, newLayers)
 		a.Manifest = t.Descriptor
 		attached = append(attached, a)
 	}

@@ -30,12 +30,14 @@ type planner struct {
 	project  string
 	extra    []airgap.Found
 	optional map[string]bool
+	// tagged holds the images of other projects that the release to upgrade from names by a tag alone.
+	tagged map[string]bool
 }
 
 func newPlanner(o CreateOptions) (p *planner, err error) {
-	p = &planner{CreateOptions: o, optional: map[string]bool{}, gatherer: gatherer{
+	p = &planner{CreateOptions: o, optional: map[string]bool{}, tagged: map[string]bool{}, gatherer: gatherer{
 		registry: o.Source.Registry, retry: o.Source.Retry,
-		present: map[string][]string{}, blobs: map[v1.Hash]blob{}, omitted: map[v1.Hash]int64{},
+		present: map[string][]string{}, blobs: map[v1.Hash]blob{}, omitted: map[v1.Hash]omission{},
 	}}
 	for i, text := range slices.Concat(o.Images, o.SkipImages) {
 		reference, valid := chartimages.Normalize(text)
@@ -111,8 +113,8 @@ func (p *planner) addChart(ctx context.Context, pkg feed.Package, archive []byte
 		t, err := p.fetch(ctx, ref.Repository, "@"+ref.Digest)
 		if err == nil {
 			p.addBytes(archive)
-			p.add(ref.Repository, t)
-			return t.Descriptor, p.attachFirst(ctx, t, signatureRepositories(pkg.SignatureRepository, ref.Repository))
+			p.add(ref.Repository, t, allLayers)
+			return t.Descriptor, p.addSignatures(ctx, t, pkg.SignatureRepository, ref.Repository)
 		}
 		if unread == nil || isAbsent(unread) {
 			unread = err
@@ -123,7 +125,11 @@ func (p *planner) addChart(ctx context.Context, pkg feed.Package, archive []byte
 	} else if unread != nil {
 		p.warnf("chart %s %s comes without its signatures: %s", pkg.Chart, pkg.Version, textfile.FirstLine(unread.Error()))
 	}
-	artifact, err := chart.ArtifactOf(archive)
+	provenance, err := p.provenance(ctx, pkg)
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	artifact, err := chart.ArtifactOf(archive, provenance)
 	if err != nil {
 		return v1.Descriptor{}, err
 	}
@@ -131,33 +137,15 @@ func (p *planner) addChart(ctx context.Context, pkg feed.Package, archive []byte
 	config, configErr := artifact.RawConfigFile()
 	mediaType, typeErr := artifact.MediaType()
 	p.addBytes(manifest, config, archive)
-	return describe(mediaType, manifest), errors.Join(manifestErr, configErr, typeErr)
-}
-
-// signatureRepositories returns where a manifest's signatures may be. Separate is the repository that the feed names for them, if any.
-func signatureRepositories(separate string, own ...string) []string {
-	if separate == "" {
-		return own
+	if provenance != nil {
+		p.addBytes(provenance)
 	}
-	return append([]string{separate}, own...)
+	return describe(mediaType, manifest), errors.Join(manifestErr, configErr, typeErr)
 }
 
 // isAbsent includes a denial, which is how Docker Hub and others answer for a repository that does not exist.
 func isAbsent(err error) bool {
 	return errors.Is(err, oci.ErrNotFound) || errors.Is(err, oci.ErrDenied)
-}
-
-// attachFirst adds the signatures and attestations of the first repository that has any.
-func (p *planner) attachFirst(ctx context.Context, t *tree, repositories []string) error {
-	for _, repository := range repositories {
-		switch found, err := p.attach(ctx, repository, t); {
-		case errors.Is(err, oci.ErrDenied):
-			p.warnf("the signatures in %s cannot be read: %s", repository, textfile.FirstLine(err.Error()))
-		case err != nil || found:
-			return err
-		}
-	}
-	return nil
 }
 
 // addImages adds what the charts name, and then the release's images that they do not. It reports every image that fails.
@@ -176,11 +164,25 @@ func (p *planner) addImages(ctx context.Context, r feed.Release, named []airgap.
 		if len(own.Locations) == 0 {
 			return nil, fault.Refused("the feed gives no location for image %s of %s\nTell the project's maintainers.", own.Name, r.Tag)
 		} else if !slices.ContainsFunc(images, held) {
-			unnamed[imageref.WithHost(own.Locations[0])+"@"+own.Digest] = true
+			unnamed[imageref.Join(imageref.WithHost(own.Locations[0]), p.publishedTag(ctx, r, own), own.Digest)] = true
 		}
 	}
 	more, err := p.addEach(ctx, r, unnamed)
 	return append(images, more...), err
+}
+
+// publishedTag returns the version tag of one of the project's images, or "".
+// A program that joins a repository and its own version pulls by that.
+func (p *planner) publishedTag(ctx context.Context, r feed.Release, own feed.Image) string {
+	for _, tag := range airgap.ImageTags(&r) {
+		t, _, err := p.fetchFirst(ctx, own.Locations, ":"+chart.Tag(tag))
+		if err == nil && t.Digest.String() == own.Digest {
+			return chart.Tag(tag)
+		} else if err != nil && !isAbsent(err) {
+			p.warnf("image %s of %s may come without its tag: %s", own.Name, r.Tag, textfile.FirstLine(err.Error()))
+		}
+	}
+	return ""
 }
 
 func (p *planner) addEach(ctx context.Context, r feed.Release, certain map[string]bool) ([]image, error) {
@@ -225,12 +227,22 @@ func (p *planner) addImage(ctx context.Context, r feed.Release, ref imageref.Ref
 	if err != nil {
 		return image{}, err
 	}
-	p.add(repositories[at], t)
+	p.add(repositories[at], t, p.share(ref))
 	separate := ""
 	if i := slices.IndexFunc(r.Images, func(m feed.Image) bool { return m.Digest == t.Digest.String() }); i >= 0 {
 		separate = r.Images[i].SignatureRepository
 	}
-	return image{Reference: ref.Text, Manifest: &t.Descriptor}, p.attachFirst(ctx, t, signatureRepositories(separate, repositories[at:]...))
+	return image{Reference: ref.Text, Manifest: &t.Descriptor}, p.addSignatures(ctx, t, separate, repositories[at:]...)
+}
+
+func (p *planner) share(ref imageref.Ref) share {
+	switch {
+	case slices.ContainsFunc(p.extra, func(f airgap.Found) bool { return f.Reference == ref.Text }):
+		return allLayers
+	case p.tagged[ref.Text]:
+		return noLayers
+	}
+	return newLayers
 }
 
 func (p *planner) skips(ref imageref.Ref) bool {
@@ -280,8 +292,8 @@ func (p *planner) fetchFirst(ctx context.Context, repositories []string, identif
 	return nil, 0, err
 }
 
-// notePresent notes the layers of the images that a release pins by digest. What its tags
-// stood for when it was carried in cannot be known now, so images that it names by tag count for nothing.
+// notePresent notes the layers of the images that a release pins by digest, and the images that it names by tag.
+// What such a tag stood for when it was carried in cannot be known now, so no other image relies on its layers.
 // What cannot be read only makes the bundle larger.
 func (p *planner) notePresent(ctx context.Context, from feed.Release) {
 	note := func(repositories []string, digest string) {
@@ -311,8 +323,12 @@ func (p *planner) notePresent(ctx context.Context, from feed.Release) {
 			p.warnf("a chart of %s cannot be read, so the layers of its images are not left out: %s", from.Tag, textfile.FirstLine(err.Error()))
 		}
 		for _, found := range images.Needed {
-			if ref := imageref.Split(found.Reference); ref.HasDigest && !p.skips(ref) && len(imagesIn(from, ref.Repository)) == 0 {
+			switch ref := imageref.Split(found.Reference); {
+			case p.skips(ref) || len(imagesIn(from, ref.Repository)) > 0:
+			case ref.HasDigest:
 				note([]string{ref.Repository}, ref.Digest)
+			default:
+				p.tagged[ref.Text] = true
 			}
 		}
 	}

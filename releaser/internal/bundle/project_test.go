@@ -59,6 +59,8 @@ var (
 type project struct {
 	// signatures, if set, is the repository that it signs in.
 	signatures string
+	// provenance, if set, is each chart's .prov file.
+	provenance []byte
 
 	t            testing.TB
 	dir          string
@@ -181,15 +183,19 @@ func (p *project) release(tag string, edit func(*feed.Release)) feed.Release {
 	for _, name := range []string{"core", "extra"} {
 		archive, location := p.packageChart(name, tag), name+"-"+tag+".tgz"
 		if repository := p.host + "/acme/charts/" + name; name == "core" {
-			artifact := must(chart.ArtifactOf(archive))
+			artifact := must(chart.ArtifactOf(archive, p.provenance))
 			check(p.outer.Push(p.t.Context(), repository, artifact))
 			p.sign(p.outer, p.key, repository, *must(partial.Descriptor(artifact)))
 			location = "oci://" + repository + "@" + must(artifact.Digest()).String()
 		} else {
 			check(os.WriteFile(p.path(location), archive, 0o644))
+			check(os.WriteFile(p.path(location+chart.ProvenanceSuffix), p.provenance, 0o644))
 		}
 		r.Packages = append(r.Packages, feed.Package{Name: name, Chart: name, Version: tag[1:], ReleaseName: name,
 			Digest: digestOf(archive).String(), Locations: []string{location}})
+		if p.provenance != nil {
+			r.Packages[len(r.Packages)-1].Provenance = digestOf(p.provenance).String()
+		}
 	}
 	if edit != nil {
 		edit(&r)

@@ -47,6 +47,8 @@ type Pushed struct {
 type pusher struct {
 	PushOptions
 	*verified
+	// known is the registry's list before the push.
+	known  airgap.List
 	writes atomic.Int64
 }
 
@@ -66,13 +68,14 @@ func Push(ctx context.Context, path string, o PushOptions) (Pushed, error) {
 		return Pushed{}, fault.Refused("%s has the digest %s, not %s\nIt is another bundle, or was altered. Copy it again.", path, a.digest, o.Digest)
 	}
 	p := &pusher{PushOptions: o}
-	if p.verified, err = verify(a, o.Prefix, o.Keys); err != nil {
+	signed, err := a.read(a.contents.Feed)
+	if err != nil {
 		return Pushed{}, err
 	}
-	if _, _, err := p.planFeed(ctx); err != nil {
+	if p.verified, err = verify(a, signed, o.Prefix, o.Keys); err != nil {
 		return Pushed{}, err
 	}
-	missing, err := p.findMissing(ctx)
+	missing, err := p.preflight(ctx)
 	if err != nil {
 		return Pushed{}, err
 	}
@@ -95,30 +98,31 @@ func (p *pusher) warnOf(s Summary) {
 	if !p.Now.Before(p.feed.Expires) {
 		p.Warn(fmt.Sprintf("the feed expired at %s; clusters refuse it unless they are set to accept that", p.feed.Expires.Format(time.RFC3339)))
 	}
-	var unsigned []string
+	var unchecked []string
 	for _, m := range s.Images {
-		if m.PinnedBy == PinnedByBundle {
-			unsigned = append(unsigned, m.Reference)
+		if m.PinnedBy == PinnedByBundle && !isListed(p.known, m) {
+			unchecked = append(unchecked, m.Reference)
 		}
 	}
-	if len(unsigned) > 0 && p.Digest == "" {
-		p.Warn("the feed's signature does not cover what these tags stand for: " + strings.Join(slices.Compact(unsigned), ", ") +
+	if len(unchecked) > 0 && p.Digest == "" {
+		p.Warn("the feed's signature does not cover what these tags stand for: " + strings.Join(slices.Compact(unchecked), ", ") +
 			"\nTo check them too, give --digest with the digest that `slipway bundle create` printed.")
 	}
 }
 
-// planFeed returns what the registry's feed should be, and whether it is anything else now.
-func (p *pusher) planFeed(ctx context.Context) (want airgap.Contents, differs bool, err error) {
-	have, err := retry.Value(ctx, p.Retry, func() (airgap.Contents, error) {
+// readFeed returns no feed if the registry has none.
+func (p *pusher) readFeed(ctx context.Context) (airgap.Contents, error) {
+	return retry.Value(ctx, p.Retry, func() (airgap.Contents, error) {
 		// Unlike a read, this tells a denial from a repository that does not exist yet.
 		if _, found, err := p.Registry.Digest(ctx, p.at.Feed()); err != nil || !found {
 			return airgap.Contents{}, err
 		}
 		return airgap.Read(ctx, p.Registry, p.at)
 	})
-	if err != nil {
-		return want, false, err
-	}
+}
+
+// planFeed returns what the registry's feed should be, and whether it is anything else now.
+func (p *pusher) planFeed(have airgap.Contents) (want airgap.Contents, differs bool, err error) {
 	want = airgap.Contents{Feed: p.signed, List: have.List.Merge(p.list)}
 	if have.Feed == nil {
 		return want, true, nil
@@ -142,7 +146,7 @@ func (p *pusher) compareFeed(signed []byte) (same bool, err error) {
 	case have.Project != p.feed.Project:
 		return false, fault.Refused("%s is the feed of %q\nUse another prefix.", p.at.Feed(), have.Project)
 	case have.Sequence > p.feed.Sequence:
-		return false, fault.Refused("%w: the bundle's has sequence %d, and %s has %d\nMake the bundle again, so that it has the current feed.",
+		return false, fault.Refused("%w: the bundle's has sequence %d, and %s has %d\nIf the registry lacks a release, make a bundle with the current feed.",
 			feed.ErrStale, p.feed.Sequence, p.at, have.Sequence)
 	case have.Sequence == p.feed.Sequence && (!reflect.DeepEqual(have.Channels, p.feed.Channels) || !have.Expires.Equal(p.feed.Expires)):
 		return false, fault.Refused("%s has another feed with the same sequence, %d\nTell the project's maintainers.", p.at, have.Sequence)
@@ -167,7 +171,11 @@ func (p *pusher) checkSuccession(have *feed.Feed) error {
 // writeFeed reads the feed again, since another push may have ended meanwhile.
 func (p *pusher) writeFeed(ctx context.Context) error {
 	return p.Retry.Do(ctx, func() error {
-		want, differs, err := p.planFeed(ctx)
+		have, err := p.readFeed(ctx)
+		if err != nil {
+			return err
+		}
+		want, differs, err := p.planFeed(have)
 		if err != nil || !differs {
 			return err
 		}

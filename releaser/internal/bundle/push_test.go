@@ -19,6 +19,7 @@ import (
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/chart"
 	"github.com/slipway/slipway/releaser/internal/publish/sign"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
 )
@@ -51,12 +52,17 @@ func TestTwoBundlesFillARegistry(t *testing.T) {
 			moved := p.pushOther("hook")
 			required := p.release("v1.1.0", func(r *feed.Release) { r.Required = true })
 			last := p.release("v1.2.0", func(r *feed.Release) { r.Images = append(r.Images, p.pushImage("sidecar", r.Tag)) })
-			second := must(p.create("2.tar", CreateOptions{From: "v1.0.0"}))
-			equal(t, "what is left out", second.Omitted, must(p.base["amd64"].Size())+must(p.base["arm64"].Size()))
+			second := must(p.create("2.tar", CreateOptions{From: "v1.0.0", Images: []string{before.Reference}}))
+			omitted := must(p.base["amd64"].Size()) + must(p.base["arm64"].Size())
+			for _, name := range []string{"ha", "proxy", "test"} {
+				omitted += must(p.layerOf(name).Size())
+			}
+			equal(t, "what is left out", second.Omitted, omitted)
 			if bytes.Contains(must(os.ReadFile(p.path("2.tar"))), must(io.ReadAll(must(p.base["amd64"].Compressed())))) {
 				t.Error("the second bundle has the base")
 			}
 			p.refuses("2.tar", PushOptions{}, fault.ExitRefused, "Push the bundle that has v1.0.0 first")
+			p.refuses("2.tar", PushOptions{}, fault.ExitRefused, "add:\n  --full")
 
 			must(p.pushWith("1.tar", PushOptions{DryRun: true}))
 			equal(t, "a dry run's writes", p.innerBox.Writes(), nil)
@@ -71,6 +77,8 @@ func TestTwoBundlesFillARegistry(t *testing.T) {
 			for _, r := range []feed.Release{first, required, last} {
 				p.wantRelease(r)
 			}
+			sidecar := last.Images[1]
+			equal(t, "the tag of an image that no chart names", p.innerBox.Registry.Tags(p.at.Image(sidecar.Locations[0]))["v1.2.0"], sidecar.Digest)
 			held := must(airgap.Read(t.Context(), p.inner, p.at))
 			equal(t, "the feed", held.Feed, must(os.ReadFile(p.path("feed.json"))))
 			for tag, digest := range map[string]string{"v1.0.0": before.Digest, "v1.2.0": moved} {
@@ -110,15 +118,24 @@ func TestAnInterruptedPushShowsNoFeedAndResumes(t *testing.T) {
 	p.wantRelease(r)
 }
 
-func TestSignaturesComeFromTheRepositoryThatTheFeedNames(t *testing.T) {
+func TestSignaturesComeFromWhereTheFeedSays(t *testing.T) {
 	p := onSandboxes(t, sandbox.Settings{}, sandbox.Settings{})
-	p.signatures = p.host + "/acme/signatures"
+	p.signatures, p.provenance = p.host+"/acme/signatures", []byte("signed for Helm")
 	r := p.release("v1.0.0", func(r *feed.Release) {
 		r.Images[0].SignatureRepository, r.Packages[0].SignatureRepository = p.signatures, p.signatures
 	})
+	p.signatures = ""
+	image, scanner := r.Images[0], must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	p.sign(p.outer, scanner, image.Locations[0], must(p.outer.Get(t.Context(), image.Locations[0]+"@"+image.Digest)).Descriptor)
 	must(p.create("a.tar", CreateOptions{}))
 	must(p.push("a.tar"))
 	p.wantRelease(r)
+	p.wantNoWrites("a.tar")
+	beside := must(sign.Inspect(t.Context(), p.inner, p.at.Image(image.Locations[0]), image.Digest, sign.Signer{Key: scanner}.Accepts(), wantSigned))
+	equal(t, "what was attached beside the image is whole", beside.Whole(), true)
+	for _, name := range []string{"core", "extra"} {
+		equal(t, "the provenance of "+name, must(chart.Provenance(must(p.inner.Image(t.Context(), p.at.Chart(name)+":1.0.0")))), p.provenance)
+	}
 }
 
 func TestSignaturesOfTheClosedNetworkStay(t *testing.T) {
@@ -186,7 +203,8 @@ func TestACutOrAlteredBundleIsRefused(t *testing.T) {
 		"lacks sha256:":                      func(_ *contents, blobs map[v1.Hash]blob) { delete(blobs, must(p.base["arm64"].Digest())) },
 		"does not offer":                     func(c *contents, _ map[v1.Hash]blob) { c.Releases[0].Tag = "v2.0.0" },
 		"does not belong to":                 func(c *contents, _ map[v1.Hash]blob) { c.Attachments[0].Suffix = "other" },
-		"needs a newer Slipway":              func(c *contents, _ map[v1.Hash]blob) { c.Schema++ },
+		"no signature for image app of v1.0.0, chart core": func(c *contents, _ map[v1.Hash]blob) { c.Attachments = nil },
+		"needs a newer Slipway":                            func(c *contents, _ map[v1.Hash]blob) { c.Schema++ },
 	} {
 		p.rewrite(edit)
 		p.refuses("b.tar", PushOptions{}, fault.ExitRefused, text)

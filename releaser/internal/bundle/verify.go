@@ -42,6 +42,8 @@ type repository struct {
 type root struct {
 	*tree
 	tag string
+	// isVersion says that the tag is a release's version, on an image that the feed names for it.
+	isVersion bool
 }
 
 type attached struct {
@@ -49,12 +51,9 @@ type attached struct {
 	*tree
 }
 
-// verify uses no network.
-func verify(a *archive, prefix string, keys []crypto.PublicKey) (v *verified, err error) {
-	v = &verified{archive: a, list: airgap.List{}, repositories: map[string]*repository{}}
-	if v.signed, err = a.read(a.contents.Feed); err != nil {
-		return nil, err
-	}
+// verify holds an archive against a signed feed: its own, or a later one. It uses no network.
+func verify(a *archive, signed []byte, prefix string, keys []crypto.PublicKey) (v *verified, err error) {
+	v = &verified{archive: a, signed: signed, list: airgap.List{}, repositories: map[string]*repository{}}
 	v.feed, err = feed.Verify(v.signed, feed.Trust{Keys: keys, AllowExpired: true})
 	if errors.Is(err, feed.ErrUnsupported) {
 		return nil, fault.Refused("%s: %w\nUpgrade Slipway on this side.", a.file.Name(), err)
@@ -93,18 +92,25 @@ func (v *verified) addCharts(listed release, described feed.Release) error {
 		if !found {
 			return v.damaged("it lacks chart %s of %s", pkg.Chart, listed.Tag)
 		}
-		t, err := v.addRoot(v.at.Chart(pkg.Chart), manifest, chart.Tag(pkg.Version))
+		t, err := v.addRoot(v.at.Chart(pkg.Chart), manifest, root{tag: chart.Tag(pkg.Version)})
 		if err != nil {
 			return err
 		}
-		// Only a manifest that the feed names may hold more than the archive.
-		signed := slices.ContainsFunc(pkg.Locations, func(location string) bool { return strings.HasSuffix(location, "@"+t.Digest.String()) })
-		holds := slices.ContainsFunc(t.layers(), func(d v1.Descriptor) bool { return d.Digest.String() == pkg.Digest })
-		if !holds || !signed && (len(t.layers()) > 1 || len(t.children) > 0) {
+		var layers []string
+		for _, d := range t.layers() {
+			layers = append(layers, d.Digest.String())
+		}
+		// A manifest that the feed does not name holds the archive, its provenance file if it has one, and nothing else.
+		remade := slices.Equal(layers, strings.Fields(pkg.Digest+" "+pkg.Provenance)) && len(t.children) == 0
+		if !slices.Contains(layers, pkg.Digest) || !namesManifest(pkg, t.Digest) && !remade {
 			return v.damaged("chart %s of %s is not the one that the feed names", pkg.Chart, listed.Tag)
 		}
 	}
 	return nil
+}
+
+func namesManifest(pkg feed.Package, manifest v1.Hash) bool {
+	return slices.ContainsFunc(pkg.Locations, func(location string) bool { return strings.HasSuffix(location, "@"+manifest.String()) })
 }
 
 func (v *verified) addImages(listed release, described feed.Release) error {
@@ -122,11 +128,12 @@ func (v *verified) addImages(listed release, described feed.Release) error {
 			return v.damaged("%.200q is not an image", m.Reference)
 		case len(own) > 0 && !signed && (m.Manifest == nil || isVersionTag(described, ref.Tag)):
 			return v.damaged("%s is not the image that the feed names for %s", m.Reference, listed.Tag)
-		case m.Manifest == nil:
+		case m.Manifest == nil || m.kept:
 		case ref.HasDigest && ref.Digest != entry.Digest:
 			return v.damaged("%s has the digest %s", m.Reference, entry.Digest)
 		default:
-			if _, err := v.addRoot(v.at.Image(ref.Repository), *m.Manifest, ref.Tag); err != nil {
+			named := root{tag: ref.Tag, isVersion: signed && isVersionTag(described, ref.Tag)}
+			if _, err := v.addRoot(v.at.Image(ref.Repository), *m.Manifest, named); err != nil {
 				return err
 			}
 		}
@@ -141,7 +148,7 @@ func (v *verified) addImages(listed release, described feed.Release) error {
 	return nil
 }
 
-func (v *verified) addRoot(name string, manifest v1.Descriptor, tag string) (*tree, error) {
+func (v *verified) addRoot(name string, manifest v1.Descriptor, named root) (*tree, error) {
 	if _, err := new(oci.Client).Repository(name); err != nil {
 		return nil, err
 	}
@@ -150,8 +157,9 @@ func (v *verified) addRoot(name string, manifest v1.Descriptor, tag string) (*tr
 	}
 	repo := v.repositories[name]
 	t, err := v.addTree(repo, manifest)
-	if err == nil && !slices.ContainsFunc(repo.roots, func(r root) bool { return r.Digest == t.Digest && r.tag == tag }) {
-		repo.roots = append(repo.roots, root{t, tag})
+	if err == nil && !slices.ContainsFunc(repo.roots, func(r root) bool { return r.Digest == t.Digest && r.tag == named.tag }) {
+		named.tree = t
+		repo.roots = append(repo.roots, named)
 	}
 	return t, err
 }

@@ -74,7 +74,7 @@ The archive grows as FILE.partial. After an interruption, run the command again.
 	set.StringVar(&o.Kubernetes, "kube-version", "", "the clusters' Kubernetes `VERSION`, for the upgrade path and for rendering")
 	set.StringArrayVar(&settings.files, "values", nil, "a Helm values file that the clusters use, as `[PACKAGE:]FILE`; it stays out of the bundle; may be repeated")
 	set.StringArrayVar(&settings.sets, "set", nil, "a value that the clusters use, as `[PACKAGE:]KEY=VALUE`; may be repeated")
-	set.StringArrayVar(&o.Images, "image", nil, "a further `IMAGE` to bring; may be repeated")
+	set.StringArrayVar(&o.Images, "image", nil, "an `IMAGE` to bring whole, besides those that the charts name; may be repeated")
 	set.StringArrayVar(&o.SkipImages, "skip-image", nil, "another project's `IMAGE` or repository to leave out; may be repeated")
 	return command
 }

@@ -71,13 +71,13 @@ func SignedArtifact(archive, provenance []byte, metadata json.RawMessage, source
 	return partial.CompressedToImage(a)
 }
 
-// ArtifactOf is [Artifact] with the metadata that the archive holds.
-func ArtifactOf(archive []byte) (v1.Image, error) {
+// ArtifactOf is [SignedArtifact] with the metadata that the archive holds.
+func ArtifactOf(archive, provenance []byte) (v1.Image, error) {
 	c, err := describe("the chart", archive)
 	if err != nil {
 		return nil, err
 	}
-	return Artifact(archive, c.Metadata, "")
+	return SignedArtifact(archive, provenance, c.Metadata, "")
 }
 
 // Archive returns the chart archive that an OCI artifact holds. If the artifact is
