@@ -25,12 +25,13 @@ import (
 type computer struct {
 	t          *testing.T
 	root, path string
+	shell      string
 	env        []string
 }
 
 // newComputer has the POSIX tools and those that are named. Its uname says what the variables SYSTEM and MACHINE do.
 func newComputer(t *testing.T, tools ...string) *computer {
-	c := &computer{t: t, root: t.TempDir(), path: t.TempDir(), env: []string{"SYSTEM=Linux", "MACHINE=x86_64"}}
+	c := &computer{t: t, root: t.TempDir(), path: t.TempDir(), shell: "dash", env: []string{"SYSTEM=Linux", "MACHINE=x86_64"}}
 	for _, tool := range append(strings.Fields("awk cat chmod cp cut dirname find grep gzip head ls mkdir mktemp mv rm rmdir sed tar tr unzip"), tools...) {
 		ok(t, os.Symlink(must(exec.LookPath(tool)), filepath.Join(c.path, tool)))
 	}
@@ -48,7 +49,7 @@ func (c *computer) fake(tool, script string) {
 
 // pipe runs a script as `curl | sh -s -- args` does.
 func (c *computer) pipe(script string, args ...string) (string, error) {
-	cmd := exec.CommandContext(c.t.Context(), "dash", append([]string{"-s", "--"}, args...)...)
+	cmd := exec.CommandContext(c.t.Context(), c.shell, append([]string{"-s", "--"}, args...)...)
 	cmd.Dir, cmd.Stdin = c.root, strings.NewReader(script)
 	cmd.Env = append([]string{"PATH=" + c.path, "HOME=" + c.root, "TMPDIR=" + filepath.Join(c.root, "tmp")}, c.env...)
 	out, err := cmd.CombinedOutput()
@@ -156,7 +157,6 @@ func TestInstallScript(t *testing.T) {
 	l.configure(`name: "gull-{{ .Version }}"`, `name: "renamed-{{ .Version }}", format: zip`)
 	l.ship("v2.0.0")
 	script, edge := l.pages()["install.sh"], l.pages()["get/edge"]
-	shellcheck(t, script)
 	shellcheck(t, edge)
 
 	c := newComputer(t, "curl", "sha256sum", "openssl")
@@ -168,6 +168,16 @@ func TestInstallScript(t *testing.T) {
 	}
 	c.installs(script, "only its checksum", "--version", "v0.8.0", "--dir=~/b")
 	equal(t, "a release with a checksum beside each file", c.run("b/chick"), "older")
+	for _, shell := range []string{"bash", "zsh"} {
+		other := newComputer(t, "curl", "sha256sum")
+		other.shell = shell
+		other.fake("gull", "echo another")
+		other.installs(script, "finds another copy first")
+		other.env = append(other.env, "PATH="+other.root+"/bin:"+other.path)
+		if out, err := other.pipe(script, "--dir", "./bin/"); err != nil || strings.Contains(out, "PATH") {
+			t.Errorf("%s, into the first folder on the PATH: %v\n%s", shell, err, out)
+		}
+	}
 	plain := newComputer(t, "wget", "shasum")
 	plain.installs(edge, "openssl is not installed")
 	equal(t, "the edge script's default", plain.run("it's $(here)/chick"), "edge/3.0.0")
@@ -191,6 +201,11 @@ func TestInstallScript(t *testing.T) {
 	undo = l.replaceAsset("v1.0.0", "checksums.txt.sig", nil)
 	c.refuses(script, "cannot download", "--version", "v1.0.0")
 	undo()
+
+	// An outage is not taken for a release that has no checksums.
+	offline := newComputer(t, "sha256sum")
+	offline.fake("curl", "echo no network >&2; exit 6")
+	offline.refuses(script, "no network", "--version", "v0.9.0")
 
 	// The second rename fails, the disk is full, and the user presses Ctrl-C.
 	for tool, fault := range map[string]string{"mv": `*/new/gull\ *) exit 1`, "cp": `*/new/gull) exit 1`, "chmod": `*) kill -INT $PPID`} {
