@@ -28,6 +28,7 @@ type releaserPackage struct {
 
 type releaserRepository struct {
 	Owner, Name, Branch string
+	Git                 struct{ URL string }
 	PullRequest         struct {
 		Enabled bool
 		Base    struct{ Owner, Name, Branch string }
@@ -39,18 +40,19 @@ func (r releaserRepository) destination() config.Destination {
 	if !r.PullRequest.Enabled {
 		return to
 	}
-	to.Branch, to.PullRequest = base.Branch, true
-	if base.Owner != "" && base.Owner != r.Owner {
-		to.GitHub, to.Fork, to.PullRequest = base.Owner+"/"+cmp.Or(base.Name, r.Name), to.GitHub, false
+	owner := cmp.Or(base.Owner, r.Owner)
+	proposed := config.Destination{GitHub: owner + "/" + cmp.Or(base.Name, r.Name), Branch: base.Branch, PullRequest: true}
+	if !strings.EqualFold(owner, r.Owner) {
+		proposed.Fork, proposed.PullRequest = to.GitHub, false
 	}
-	return to
+	return proposed
 }
 
 // convertPackages needs the downloads.
 func (r *releaser) convertPackages() {
 	for i, p := range r.Brews {
 		at := fmt.Sprintf("brews[%d]", i)
-		formula := config.Formula{Directory: cmp.Or(p.Directory, p.Folder), License: p.License, Conflicts: p.Conflicts}
+		formula := config.Formula{Directory: cmp.Or(p.Directory, p.Folder), License: r.fixed(at, p.License), Conflicts: p.Conflicts}
 		formula.Install, formula.ExtraInstall, formula.Test = r.fixed(at, p.Install), r.fixed(at, p.ExtraInstall), r.fixed(at, p.Test)
 		formula.Binaries = r.binariesOfArchives(p.IDs)
 		for _, node := range p.Dependencies {
@@ -64,20 +66,24 @@ func (r *releaser) convertPackages() {
 				r.skipf(at+".dependencies", "%s is needed only sometimes, and a formula's dependencies always are", dependency.Name)
 			}
 		}
+		if strings.Contains(p.Caveats, "#{") {
+			r.skipf(at+".caveats", "it holds Ruby in #{}, and a formula's caveats are plain text")
+			p.Caveats = ""
+		}
 		var ok bool
 		if formula.Destination, formula.Listing, ok = r.convertListing(at, p); ok {
-			r.admit(r.file, func(c *config.Config) { c.Homebrew = append(c.Homebrew, formula) })
+			r.admitPackage(at, formula.Destination, func(c *config.Config) { c.Homebrew = append(c.Homebrew, formula) })
 		}
 	}
 	for i, p := range r.Krews {
 		at := fmt.Sprintf("krews[%d]", i)
-		plugin := config.KrewPlugin{ShortDescription: r.fixed(at, p.ShortDescription)}
+		plugin := config.KrewPlugin{ShortDescription: oneLine(r.fixed(at, p.ShortDescription))}
 		if binaries := r.binariesOfArchives(p.IDs); len(binaries) > 0 {
 			plugin.Binary = binaries[0]
 		}
 		var ok bool
 		if plugin.Destination, plugin.Listing, ok = r.convertListing(at, p); ok {
-			r.admit(r.file, func(c *config.Config) { c.Krew = append(c.Krew, plugin) })
+			r.admitPackage(at, plugin.Destination, func(c *config.Config) { c.Krew = append(c.Krew, plugin) })
 		}
 	}
 }
@@ -86,6 +92,10 @@ func (r *releaser) convertListing(at string, p releaserPackage) (to config.Desti
 	from := cmp.Or(p.Repository, p.Tap, p.Index)
 	if from.Owner, from.Name = r.fixed(at, from.Owner), r.fixed(at, from.Name); from.Owner == "" || from.Name == "" {
 		r.skipf(at, "it names no repository on GitHub")
+		return to, listing, false
+	}
+	if from.Git.URL != "" && !strings.Contains(strings.ToLower(from.Git.URL), "github") {
+		r.skipf(at, "it is pushed to a git server other than GitHub")
 		return to, listing, false
 	}
 	if skip := p.Rest["skip_upload"].Value; skip == "true" {
@@ -97,19 +107,25 @@ func (r *releaser) convertListing(at string, p releaserPackage) (to config.Desti
 	}
 	r.skipRest(at, p.Rest)
 	listing = config.Listing{Name: cmp.Or(r.fixed(at, p.Name), r.ProjectName), Description: r.fixed(at, p.Description), Homepage: r.fixed(at, p.Homepage), Caveats: r.fixed(at, p.Caveats)}
-	if to = from.destination(); !from.PullRequest.Enabled {
+	return from.destination(), listing, true
+}
+
+// admitPackage says how to hand over a file that is committed without a pull request.
+func (r *releaser) admitPackage(at string, to config.Destination, change func(*config.Config)) {
+	if r.admit(r.file+" "+at, change) && !to.PullRequest && to.Fork == "" {
 		line := (&config.Config{GitHub: r.Repository}).GeneratedLine()
 		r.notef(r.file, "%s: Slipway overwrites the file in %s once you put this line at its top: %s", at, to.GitHub, line)
 	}
-	return to, listing, true
 }
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 var projectNameAction = regexp.MustCompile(`\{\{-?\s*\.ProjectName\s*-?\}\}`)
 
 // fixed returns "" for a template that depends on more than the project's name.
 func (r *releaser) fixed(at, text string) string {
 	if text = projectNameAction.ReplaceAllLiteralString(text, r.ProjectName); strings.Contains(text, "{{") {
-		r.skipf(at, "%q is a template, and these settings are plain text", strings.Join(strings.Fields(text), " "))
+		r.skipf(at, "%q is a template, and these settings are plain text", oneLine(text))
 		return ""
 	}
 	return text
@@ -156,7 +172,7 @@ func (s *survey) planKrew() {
 	plugin := config.KrewPlugin{
 		Destination:      config.Destination{GitHub: config.KrewIndex, Fork: owner + "/krew-index"},
 		Listing:          config.Listing{Name: manifest.Metadata.Name, Description: spec.Description, Homepage: spec.Homepage, Caveats: spec.Caveats},
-		ShortDescription: strings.TrimSpace(spec.ShortDescription),
+		ShortDescription: oneLine(spec.ShortDescription),
 	}
 	for _, platform := range spec.Platforms {
 		if name := strings.TrimSuffix(path.Base(platform.Bin), ".exe"); s.hasBinary(name) {
