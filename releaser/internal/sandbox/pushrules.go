@@ -57,7 +57,7 @@ func (p pushRefusal) send(w http.ResponseWriter, commands []pushCommand) {
 // servePush applies a push unless the settings forbid it.
 func (g *GitHub) servePush(w http.ResponseWriter, r *http.Request, to bare, body io.Reader, frozenTags []string) error {
 	settings := g.sandbox.settings.Load()
-	if settings.TagCreators == nil && !settings.NoWorkflowsPermission {
+	if settings.TagCreators == nil && settings.Rulesets == nil && !settings.NoWorkflowsPermission {
 		return to.backend(w, r, body, frozenTags)
 	}
 	saved, err := os.CreateTemp(to.dir, "push-")
@@ -72,8 +72,8 @@ func (g *GitHub) servePush(w http.ResponseWriter, r *http.Request, to bare, body
 	}
 	pack := io.NewSectionReader(saved, 0, size)
 	commands := readPushCommands(pack)
-	var refusal *pushRefusal
-	if settings.TagCreators != nil && !slices.Contains(settings.TagCreators, g.actor(r)) {
+	refusal := g.refuseDirectPush(r, to, commands)
+	if refusal == nil && settings.TagCreators != nil && !slices.Contains(settings.TagCreators, g.actor(r)) {
 		refusal = refuseNewTags(commands)
 	}
 	if refusal == nil && settings.NoWorkflowsPermission {
@@ -91,14 +91,17 @@ func (g *GitHub) servePush(w http.ResponseWriter, r *http.Request, to bare, body
 func refuseNewTags(commands []pushCommand) *pushRefusal {
 	for _, c := range commands {
 		if strings.HasPrefix(c.ref, "refs/tags/") && isZeroID(c.old) {
-			return &pushRefusal{
-				reason: "push declined due to repository rule violations",
-				notice: "error: GH013: Repository rule violations found for " + c.ref + ".\n\n" +
-					"- Cannot create ref due to creations being restricted.\n\n",
-			}
+			return ruleViolation(c.ref, "Cannot create ref due to creations being restricted.")
 		}
 	}
 	return nil
+}
+
+func ruleViolation(ref, rule string) *pushRefusal {
+	return &pushRefusal{
+		reason: "push declined due to repository rule violations",
+		notice: "error: GH013: Repository rule violations found for " + ref + ".\n\n- " + rule + "\n\n",
+	}
 }
 
 // refuseNewWorkflows refuses a workflow file that no branch has with the same content.

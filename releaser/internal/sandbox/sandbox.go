@@ -68,6 +68,8 @@ type Settings struct {
 	NoAutoMerge bool
 	// TagCreators, unless it is nil, is a ruleset that lets only these tokens, and the Apps with these ids, push a new tag.
 	TagCreators []string
+	// Rulesets are those for branches.
+	Rulesets []Ruleset
 	// NoWorkflowsPermission refuses a push with a workflow file that no branch has, as GitHub does to a job's token.
 	NoWorkflowsPermission bool
 

@@ -16,9 +16,14 @@ import (
 // Subject returns the subject of the commit that prepares a tag.
 func Subject(tag string) string { return "chore: release " + tag }
 
-var ownSubject = regexp.MustCompile(`^chore: release \S+( \(#\d+\))?$`)
+// PackageSubject returns the subject of the commit that brings a formula or a krew manifest in the project's own repository to a tag.
+func PackageSubject(manager, name, tag string) string {
+	return "chore: update " + name + " to " + tag + " in " + manager
+}
 
-// Changes returns the commits without those that prepared a release.
+var ownSubject = regexp.MustCompile(`^chore: (release \S+|update \S+ to \S+ in (homebrew|krew))( \(#\d+\))?$`)
+
+// Changes returns the commits without those that prepared a release, or that a release made.
 func Changes(commits []git.LogEntry) []git.LogEntry {
 	return slices.DeleteFunc(slices.Clone(commits), func(c git.LogEntry) bool { return ownSubject.MatchString(c.Subject) })
 }

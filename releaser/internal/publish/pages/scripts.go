@@ -17,9 +17,6 @@ import (
 
 // CheckInstallScripts refuses a configuration under which a script would replace somebody else's file.
 func (s *Site) CheckInstallScripts(ctx context.Context) error {
-	if len(s.Config.InstallScript) == 0 {
-		return nil
-	}
 	v, err := s.view(ctx)
 	if err != nil {
 		return err

@@ -1,16 +1,20 @@
 package release_test
 
 import (
+	"context"
 	"crypto"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/bump"
 	"github.com/slipway/slipway/releaser/internal/publish/git/gittest"
 	"github.com/slipway/slipway/releaser/internal/publish/project"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/sandbox"
+	"github.com/slipway/slipway/releaser/version"
 )
 
 const (
@@ -45,18 +49,18 @@ func (l *lab) addIndex() {
 	ok(l.t, l.box.GitHub.Fork(indexRepo, indexFork))
 }
 
-// packages describes every branch of the tap and of the index's fork, and the index's pull requests.
-func (l *lab) packages(state map[string]string) {
-	for _, name := range []string{tapRepo, indexFork} {
+// packagesIn describes every branch of a repository, and the index's pull requests.
+func (l *lab) packagesIn(name string) func(state map[string]string) {
+	return func(state map[string]string) {
 		dir := must(l.box.GitHub.CreateRepo(name))
 		for _, branch := range strings.Fields(gittest.At(l.t, dir).Git("for-each-ref", "--format=%(refname)", "refs/heads")) {
 			for file, content := range files(dir, branch) {
 				state[name+" "+branch+" "+file] = content
 			}
 		}
-	}
-	for _, pull := range l.box.GitHub.PullRequests(indexRepo) {
-		state["pull request "+pull.Head] += pull.State
+		for _, pull := range l.box.GitHub.PullRequests(indexRepo) {
+			state["pull request "+pull.Head] += pull.State
+		}
 	}
 }
 
@@ -130,19 +134,40 @@ func TestInstallersFollowTheHead(t *testing.T) {
 	equal(t, "what waits", waiting, []string{"plugins/gull.yaml still names the withdrawn v1.0.0, and no record has a download of v0.9.0 for it; change it by hand"})
 }
 
+func TestCheckOfInstallers(t *testing.T) {
+	l := newSmallLab(t, oneDownload+"installScript: {}\n"+withTap+"krew: {github: "+repository+", shortDescription: Watch gulls}\n")
+	l.commitTo(tapRepo, map[string]string{"README.md": "A tap\n"})
+	l.tag("v1.0.0")
+	l.box.Set(sandbox.Settings{Private: []string{repository}})
+	l.refuses("v1.0.0", fault.ExitInvalid, "installScript: acme/gull is private", "homebrew: acme/gull is private", "krew: acme/gull is private")
+
+	ok(t, l.box.GitHub.ProtectBranches(tapRepo))
+	l.box.Set(sandbox.Settings{RequiredChecks: true, Rulesets: []sandbox.Ruleset{{Repository: repository, Rule: "pull_request"}}})
+	l.refuses("v1.0.0", fault.ExitInvalid, "requires status checks", "Set homebrew.pullRequest", "has the rule pull_request", "Set krew.pullRequest")
+
+	l.box.Set(sandbox.Settings{Private: []string{tapRepo}, Rulesets: []sandbox.Ruleset{
+		{Repository: tapRepo, Rule: "non_fast_forward"}, {Repository: repository, Rule: "pull_request", Bypass: []string{l.box.Token}},
+	}})
+	l.release("v1.0.0")
+	equal(t, "the manifest", installs(l.filesOf(repository)["plugins/gull.yaml"]), "v1.0.0")
+	commits := must(gittest.Clone(t, l.origin.Dir).Open().Log(t.Context(), "refs/tags/v1.0.0", "HEAD"))
+	equal(t, "the commits since the tag, and those that call for a release", []int{len(commits), len(bump.Changes(commits))}, []int{1, 0})
+	l.finished("v1.0.0")
+}
+
+// A formula and a manifest are written by the same code, so one matrix has the commit, and the other the fork's pull request.
 func TestFaultMatrixOfInstallers(t *testing.T) {
 	t.Parallel()
-	p := newSmallProject(t, oneDownload+"installScript: {}\n"+withTap+withIndex)
+	p := newSmallProject(t, oneDownload+"installScript: {}\n"+withTap)
 	p.commitAndTag("v1.0.0")
 	scenario{
 		before: func(l *lab) {
-			l.moreState = l.packages
-			l.addIndex()
+			l.moreState = l.packagesIn(tapRepo)
 			l.commitTo(tapRepo, map[string]string{"README.md": "A tap\n"})
 		},
 		do: releasing("v1.0.0"),
 		covers: func(write string) bool {
-			return strings.Contains(write, tapRepo) || strings.Contains(write, "/index") || strings.Contains(write, "gh-pages")
+			return strings.Contains(write, tapRepo) || strings.Contains(write, "gh-pages")
 		},
 		sound: func(l *lab) {
 			_, published := l.box.GitHub.Release(repository, "v1.0.0")
@@ -152,7 +177,41 @@ func TestFaultMatrixOfInstallers(t *testing.T) {
 		},
 		after: func(l *lab, _ string, _ sandbox.FaultKind) {
 			equal(l.t, "the formula", installs(l.filesOf(tapRepo)["Formula/gull.rb"]), "v1.0.0")
+		},
+	}.matrix(t, p)
+}
+
+// Neither release has a record, so nothing is compiled.
+func TestFaultMatrixOfWithdrawingFromInstallers(t *testing.T) {
+	t.Parallel()
+	p := newSmallProject(t, oneDownload+"installScript: {}\n"+withIndex)
+	index := gittest.New(t)
+	var ids []feed.ID
+	for _, tag := range []string{"v0.9.0", "v1.0.0"} {
+		p.commitAndTag(tag)
+		index.Commit("Update", map[string]string{"plugins/gull.yaml": strings.Replace(byGoReleaser, "v0.9.0", tag, 1)})
+		ids = append(ids, feed.ID{Tag: tag, Version: version.MustParse(tag[1:])})
+	}
+	scenario{
+		before: func(l *lab) {
+			l.moreState = l.packagesIn(indexFork)
+			gittest.At(l.t, index.Dir).Push(must(l.box.GitHub.CreateRepo(indexRepo)))
+			ok(l.t, l.box.GitHub.Fork(indexRepo, indexFork))
+			for _, id := range ids {
+				must(l.box.GitHub.AddRelease(repository, sandbox.Release{Tag: id.Tag}))
+			}
+			l.rewriteFeed(func(f *feed.Feed) { f.AddOlder("stable", ids...) })
+		},
+		do: func(ctx context.Context, l *lab) error {
+			_, err := l.withdraw(ctx, "v1.0.0", feed.Withdrawal{Reason: "bad"})
+			return err
+		},
+		covers: func(write string) bool { return strings.Contains(write, "/index") },
+		sound:  func(l *lab) { equal(l.t, "the script", installs(l.pages()["install.sh"]), "v0.9.0") },
+		after: func(l *lab, _ string, _ sandbox.FaultKind) {
 			equal(l.t, "the pull requests", len(l.box.GitHub.PullRequests(indexRepo)), 1)
+			proposed := files(must(l.box.GitHub.CreateRepo(indexFork)), "slipway/krew/gull-v0.9.0-fallback-1")
+			equal(l.t, "the manifest", installs(proposed["plugins/gull.yaml"]), "v0.9.0")
 		},
 	}.matrix(t, p)
 }

@@ -83,7 +83,7 @@ func websiteTarget(p *project.Project) *website.Target {
 func packageTargets(p *project.Project) (list target.List) {
 	for _, each := range packagemanager.Packages(p.Trusted) {
 		list = append(list, &packagemanager.Target{
-			Package: each, Config: p.Trusted, Scheme: p.Scheme, SourceURL: p.SourceURL(), Feed: p.Site.Feed, Record: p.RecordWithDownloads,
+			Package: each, Config: p.Trusted, GitHub: p.GitHub.API, Scheme: p.Scheme, SourceURL: p.SourceURL(), Feed: p.Site.Feed, Record: p.RecordWithDownloads,
 			Connect: connector(p.Packages[each.Manager], each.Destination), Scratch: p.Scratch, Env: p.Env, Now: p.Now,
 		})
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/oci"
+	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/github"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
@@ -152,4 +153,13 @@ func CompareTag(refs git.Refs, rec *record.Record) reconcile.Finding {
 		return finding.With(reconcile.Different, "was deleted, and should be "+rec.TagObject)
 	}
 	return finding
+}
+
+// CheckPublicAssets refuses the installer at a key path if nobody could download what it installs.
+func CheckPublicAssets(ctx context.Context, api *github.Client, cfg *config.Config, at string) error {
+	described, err := api.Repository(ctx, cfg.GitHub)
+	if err == nil && described.Private {
+		return cfg.Errorf(at, "%s is private, and this downloads its release assets without a login\nMake the repository public, or remove this.", cfg.GitHub)
+	}
+	return err
 }

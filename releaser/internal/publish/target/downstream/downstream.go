@@ -33,8 +33,10 @@ type Repository struct {
 	At          string
 	Destination config.Destination
 	Credentials config.Credentials
-	// Surface names the findings, and Name what is updated.
-	Surface, Name string
+	// Surface names the findings.
+	Surface string
+	// Title returns that of the commit and the pull request for a head.
+	Title func(tag string) string
 	// BranchPrefix and a tag name the branch of a pull request.
 	BranchPrefix string
 
@@ -97,6 +99,25 @@ func (r *Repository) CheckAccess(ctx context.Context) error {
 	return nil
 }
 
+// CheckProtection refuses a branch whose rules would reject the commit.
+func (r *Repository) CheckProtection(ctx context.Context, step *reconcile.Step, branch Branch) error {
+	to := r.Destination
+	if to.PullRequest {
+		return nil
+	}
+	protection, err := r.GitHub.Protection(ctx, to.GitHub, branch.Name)
+	switch {
+	case err != nil:
+		return err
+	case protection.Forbidden != "":
+		return r.Config.Errorf(r.At+".github", "%s of %s takes no commit from this token: %s\nSet %s.pullRequest, or use a token or an App that may bypass the rule.",
+			branch.Name, to.GitHub, protection.Forbidden, r.At)
+	case protection.Unknown:
+		step.Warnf("%s of %s is protected, and GitHub does not say whether this token may commit to it; if not, set %s.pullRequest", branch.Name, to.GitHub, r.At)
+	}
+	return nil
+}
+
 // Plan compares the repository with the channel's head.
 func (r *Repository) Plan(ctx context.Context) (reconcile.Plan, error) {
 	if r.Destination.PullRequest {
@@ -128,15 +149,16 @@ func (r *Repository) planCommit(ctx context.Context) (reconcile.Plan, error) {
 
 // commit makes the change on top of parent, and pushes it as the update's new value.
 func (r *Repository) commit(ctx context.Context, parent Branch, change Change, head feed.ID, update git.Update) (err error) {
-	update.New, err = r.Scratch.Commit(ctx, git.Change{Parent: parent.Snapshot, Files: change.Files, Message: r.title(head), Time: r.Now()})
+	update.New, err = r.Scratch.Commit(ctx, git.Change{Parent: parent.Snapshot, Files: change.Files, Message: r.Title(head.Tag), Time: r.Now()})
 	if err != nil {
 		return err
 	}
 	return r.Scratch.Push(ctx, parent.Remote, update)
 }
 
-func (r *Repository) title(head feed.ID) string {
-	return fmt.Sprintf("Update %s to %s", r.Name, head.Tag)
+// Updating returns the usual [Repository.Title].
+func Updating(name string) func(tag string) string {
+	return func(tag string) string { return fmt.Sprintf("Update %s to %s", name, tag) }
 }
 
 func (r *Repository) finding(state reconcile.State, detail string) reconcile.Finding {

@@ -127,7 +127,7 @@ func (p *proposal) autoMerge(ctx context.Context, pull github.PullRequest) error
 }
 
 func (p *proposal) propose(ctx context.Context, refs git.Refs, base string) (err error) {
-	to, title := p.Destination, p.title(p.head)
+	to, title := p.Destination, p.Title(p.head.Tag)
 	if to.Fork != "" {
 		if refs, err = p.syncFork(ctx, base); err != nil {
 			return err

@@ -16,8 +16,10 @@ import (
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/publish/bump"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
+	"github.com/slipway/slipway/releaser/internal/publish/github"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
 	"github.com/slipway/slipway/releaser/internal/publish/target"
@@ -92,6 +94,8 @@ type Target struct {
 	Config    *config.Config
 	Scheme    *version.Scheme
 	SourceURL string
+	// GitHub reaches the project's own repository.
+	GitHub *github.Client
 	// Feed reads the feed as it is now.
 	Feed func(context.Context) (*feed.Feed, error)
 	// Record returns a tag's verified record with its downloads, or nil if it has none.
@@ -113,8 +117,11 @@ func (t *Target) covers(tagged version.Tag) bool {
 func (t *Target) connect(ctx context.Context, step *reconcile.Step, tagged version.Tag) (r *downstream.Repository, err error) {
 	p := t.Package
 	r = &downstream.Repository{
-		Config: t.Config, At: p.At, Destination: p.Destination, Credentials: p.Credentials, Surface: p.Manager, Name: p.Name,
+		Config: t.Config, At: p.At, Destination: p.Destination, Credentials: p.Credentials, Surface: p.Manager, Title: downstream.Updating(p.Name),
 		BranchPrefix: p.BranchPrefix(), Edit: t.edit, Scratch: t.Scratch, Now: t.Now, Did: func(text string) { step.Did("%s", text) },
+	}
+	if t.Config.IsRepository(p.GitHub) {
+		r.Title = func(tag string) string { return bump.PackageSubject(p.Manager, p.Name, tag) }
 	}
 	r.Channel, r.Releases = downstream.ChannelOf(tagged, t.Scheme, t.Feed)
 	r.GitHub, r.Remote, err = t.Connect(ctx)
@@ -125,6 +132,9 @@ func (t *Target) connect(ctx context.Context, step *reconcile.Step, tagged versi
 func (t *Target) Check(ctx context.Context, step *reconcile.Step, c target.Candidate) error {
 	if !t.covers(c.Tag) {
 		return nil
+	}
+	if err := target.CheckPublicAssets(ctx, t.GitHub, t.Config, t.Package.At); err != nil {
+		return err
 	}
 	repository, err := t.connect(ctx, step, c.Tag)
 	if err != nil {
@@ -138,11 +148,13 @@ func (t *Target) Check(ctx context.Context, step *reconcile.Step, c target.Candi
 	if err != nil {
 		return err
 	}
-	passesOver := c.Tag.Version.Prerelease() != "" || have.author != stranger && have.isAtLeast(c.Tag.Version)
-	if cause, fix := have.obstacle(t.Config, t.Package); cause != "" && !passesOver {
+	if c.Tag.Version.Prerelease() != "" || have.author != stranger && have.isAtLeast(c.Tag.Version) {
+		return nil // this release leaves the file as it is
+	}
+	if cause, fix := have.obstacle(t.Config, t.Package); cause != "" {
 		return fault.Refused("%s: %s\n%s", t.Package.GitHub, cause, fix)
 	}
-	return nil
+	return repository.CheckProtection(ctx, step, branch)
 }
 
 // Plan implements [target.Target].

@@ -54,7 +54,10 @@ func (t *Target) Check(ctx context.Context, _ *reconcile.Step, c target.Candidat
 		repositories = append(repositories, index.GitHub)
 	}
 	checks := []func() error{func() error { return t.checkFeed(ctx, c) }, func() error { return site.CheckBuckets(ctx, c.Tag.Channel) }}
-	checks = append(checks, func() error { return t.Site.CheckInstallScripts(ctx) })
+	if len(cfg.InstallScript) > 0 {
+		checks = append(checks, func() error { return target.CheckPublicAssets(ctx, t.GitHub, cfg, "installScript") },
+			func() error { return t.Site.CheckInstallScripts(ctx) })
+	}
 	for _, repository := range slices.Compact(repositories) {
 		if repository != cfg.GitHub && repository != "" {
 			checks = append(checks, func() error { return target.CheckWriteAccess(ctx, t.GitHub, repository) })

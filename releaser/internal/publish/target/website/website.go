@@ -50,7 +50,7 @@ type Site struct {
 func (s *Site) repository() *downstream.Repository {
 	return &downstream.Repository{
 		Config: s.Config, At: "website", Destination: s.Config.Website.Destination(), Credentials: config.WebsiteCredentials(),
-		Surface: surface, Name: s.Config.Project, BranchPrefix: "slipway/" + s.Config.Project + "-",
+		Surface: surface, Title: downstream.Updating(s.Config.Project), BranchPrefix: "slipway/" + s.Config.Project + "-",
 		Channel: s.Channel, Releases: s.Releases, Edit: s.change,
 		Scratch: s.Scratch, Remote: s.Remote, GitHub: s.GitHub, Now: s.Now, Did: s.Did,
 	}
