@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	gh "github.com/google/go-github/v60/github"
 	"github.com/klauspost/compress/snappy"
@@ -30,19 +31,28 @@ func (c *Client) Attest(ctx context.Context, repo string, bundle []byte) error {
 	return c.postAttestation(ctx, repo, "storing the attestation", attestation{Bundle: bundle})
 }
 
-// CheckAttest proves the right to store attestations. It sends a request with
-// no bundle, which is refused as invalid only once the token has been accepted.
-func (c *Client) CheckAttest(ctx context.Context, repo string) error {
-	err := c.postAttestation(ctx, repo, "checking the right to store attestations", attestation{})
-	if errors.Is(err, ErrNotFound) {
-		return fault.Invalid("%s stores no attestations for %s, as GitHub Enterprise Server and Gitea do not\nRemove sign.githubAttestations.", c.api.Host, repo)
-	}
-	if refused, ok := errors.AsType[*refusal](err); ok {
-		if status := refused.response.StatusCode; status == http.StatusUnprocessableEntity || status == http.StatusBadRequest {
-			return nil
+// CheckAttest proves the right to store attestations, with a request that has no bundle. GitHub does not
+// document its answer to that, so only a plain refusal is an error. Any other surprise is returned as a doubt.
+func (c *Client) CheckAttest(ctx context.Context, repo string) (doubt string, err error) {
+	err = c.postAttestation(ctx, repo, "checking the right to store attestations", attestation{})
+	refused, answered := errors.AsType[*refusal](err)
+	if !answered {
+		if errors.Is(err, errEmptyReply) {
+			return "", nil
 		}
+		return "", err
 	}
-	return err
+	_, limited := refused.rateLimit()
+	hosted := c.api.Host == "api.github.com" || strings.HasSuffix(c.api.Host, ".ghe.com")
+	switch status := refused.response.StatusCode; {
+	case status == http.StatusUnprocessableEntity || status == http.StatusBadRequest:
+		return "", nil
+	case limited || status == http.StatusUnauthorized || status == http.StatusForbidden && refused.says("not accessible"):
+		return "", err
+	case status == http.StatusNotFound && !hosted:
+		return "", fault.Invalid("%s stores no attestations for %s, as GitHub Enterprise Server and Gitea do not\nRemove sign.githubAttestations.", c.api.Host, repo)
+	}
+	return refused.Error(), nil
 }
 
 func (c *Client) postAttestation(ctx context.Context, repo, activity string, body attestation) error {

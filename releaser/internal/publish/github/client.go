@@ -155,6 +155,8 @@ func (c *Client) send(r *http.Request) (*http.Response, error) {
 	return c.transport.RoundTrip(r)
 }
 
+var errEmptyReply = fmt.Errorf("the reply is empty: %w", io.ErrUnexpectedEOF)
+
 // sendForJSON reads the whole reply first. go-github sets no limit, and takes an empty reply for an empty result.
 func (c *Client) sendForJSON(r *http.Request) (*http.Response, error) {
 	response, err := c.send(r)
@@ -168,7 +170,7 @@ func (c *Client) sendForJSON(r *http.Request) (*http.Response, error) {
 		return nil, err
 	case response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated:
 	case len(bytes.TrimSpace(body)) == 0:
-		return nil, fmt.Errorf("the reply is empty: %w", io.ErrUnexpectedEOF)
+		return nil, errEmptyReply
 	case strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
 		return nil, fault.Invalid("the reply is a web page\nSet GITHUB_API_URL to the API: %s, or https://HOST/api/v3 for Enterprise Server.", DefaultAPIURL)
 	}

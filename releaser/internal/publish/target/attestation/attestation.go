@@ -29,7 +29,7 @@ func (*Target) Name() string { return "attest" }
 
 // Check proves that GitHub would take this workflow's attestation. A sealed release
 // needs no check, since storing its bundle is its first public write.
-func (t *Target) Check(ctx context.Context, _ *reconcile.Step, c target.Candidate) error {
+func (t *Target) Check(ctx context.Context, step *reconcile.Step, c target.Candidate) error {
 	if !t.Enabled || c.Seal != nil {
 		return nil
 	}
@@ -41,8 +41,10 @@ func (t *Target) Check(ctx context.Context, _ *reconcile.Step, c target.Candidat
 		return fault.Invalid("%s is private, and GitHub attests private repositories with a Sigstore of its own, which Slipway does not sign with\n"+
 			"Remove sign.githubAttestations. The images and charts keep their provenance in the registry.", t.Repository)
 	}
-	if err := t.API.CheckAttest(ctx, t.Repository); err != nil {
+	if doubt, err := t.API.CheckAttest(ctx, t.Repository); err != nil {
 		return err
+	} else if doubt != "" {
+		step.Warnf("the right to store attestations is not proven: %s\nIf it is missing, the release stops after its seal, before anything is public.", doubt)
 	}
 	signer, err := t.Attester(ctx)
 	if err != nil {
