@@ -175,13 +175,17 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
           ref: ${{ needs.plan.outputs.commit }}
-      - uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7.0.0
+      - id: go
+        uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7.0.0
         with:
           go-version-file: 'go.mod'
           cache: false # it has one key, and each platform needs its own
       - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
-          key: slipway-go-${{ matrix.shard }}-${{ hashFiles('**/go.mod', '**/go.sum') }}
+          # The configuration holds the build's flags. A new version of Go starts empty, so the caches do not grow for ever.
+          key: >-
+            slipway-go-${{ matrix.shard }}-nodwarf-${{ steps.go.outputs.go-version }}-${{ hashFiles('**/go.mod', '**/go.sum', 'slipway.yaml') }}
+          restore-keys: slipway-go-${{ matrix.shard }}-nodwarf-${{ steps.go.outputs.go-version }}-
           path: |
             ~/.cache/go-build
             ~/go/pkg/mod
@@ -220,13 +224,17 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
           ref: ${{ needs.plan.outputs.commit }}
-      - uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7.0.0
+      - id: go
+        uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7.0.0
         with:
           go-version-file: 'go.mod'
           cache: false # it has one key, and each platform needs its own
       - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
-          key: slipway-go-build-${{ hashFiles('**/go.mod', '**/go.sum') }}
+          # The configuration holds the build's flags. A new version of Go starts empty, so the caches do not grow for ever.
+          key: >-
+            slipway-go-build-nodwarf-${{ steps.go.outputs.go-version }}-${{ hashFiles('**/go.mod', '**/go.sum', 'slipway.yaml') }}
+          restore-keys: slipway-go-build-nodwarf-${{ steps.go.outputs.go-version }}-
           path: |
             ~/.cache/go-build
             ~/go/pkg/mod
@@ -271,13 +279,17 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
           ref: ${{ needs.plan.outputs.commit }}
-      - uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7.0.0
+      - id: go
+        uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7.0.0
         with:
           go-version-file: 'go.mod'
           cache: false # it has one key, and each platform needs its own
       - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
-          key: slipway-go-gate-${{ hashFiles('**/go.mod', '**/go.sum') }}
+          # The configuration holds the build's flags. A new version of Go starts empty, so the caches do not grow for ever.
+          key: >-
+            slipway-go-gate-nodwarf-${{ steps.go.outputs.go-version }}-${{ hashFiles('**/go.mod', '**/go.sum', 'slipway.yaml') }}
+          restore-keys: slipway-go-gate-nodwarf-${{ steps.go.outputs.go-version }}-
           path: |
             ~/.cache/go-build
             ~/go/pkg/mod

@@ -55,6 +55,9 @@ func (t Target) buildFlags() ([]string, error) {
 	return flags, nil
 }
 
+// Flavor names the compiler flags that Slipway adds, for the keys of caches. Change it when they change.
+const Flavor = "nodwarf"
+
 // dropsDebugData reports whether the linker leaves DWARF out. -s implies -w, unless that is given too.
 func (t Target) dropsDebugData() bool {
 	set := map[string]bool{}

@@ -42,10 +42,15 @@ run) echo "$SLIPWAY_TAG" >"$MIRROR" ;;
 withdraw) rm "$MIRROR" ;;
 esac`})
 	run := h.Run(t, files[ReleaseFile], with(event, "dry-run", "false"), nil)
-	ended(t, run, "setup tag plan build gate publish publisher-mirror !publisher-flux")
+	ended(t, run, "setup !check-publishers")
+	contains(t, run["check-publishers"].Log, "FLUX_KEY is not set")
+
+	h.Secrets[PublishersEnvironment]["FLUX_KEY"] = "a-key-of-flux"
+	run = h.Run(t, files[ReleaseFile], with(event, "dry-run", "false"), runner.Run{"setup": run["setup"]})
+	ended(t, run, "setup check-publishers tag plan build gate publish publisher-mirror !publisher-flux")
 	contains(t, read(t, mirror), "v0.1.0")
 	contains(t, run["publish"].Log, "mirror not run")
-	contains(t, run["publisher-flux"].Log, "FLUX_KEY is not set")
+	contains(t, run["publisher-flux"].Log, "publisher flux: ")
 
 	run = h.Run(t, files[WithdrawFile], with(event, "tag", "v0.1.0", "reason", "it is bad"), runner.Run{"setup": run["setup"]})
 	ended(t, run, "setup withdraw publisher-mirror")

@@ -31,7 +31,7 @@ pages: {bucket: "s3://acme?endpoint=https://s3.example", url: "https://get.examp
 	twoPublishers = `
 publishers:
   - {name: mirror, check: [sh, publish.sh, check], run: [sh, publish.sh, run], withdraw: [sh, publish.sh, withdraw], secrets: [MIRROR]}
-  - {name: flux, check: ["true"], run: ["false"], secrets: [FLUX_KEY, GITHUB_TOKEN], permissions: {packages: write}}
+  - {name: flux, check: ["false"], run: ["false"], secrets: [FLUX_KEY, GITHUB_TOKEN], permissions: {packages: write}}
 `
 )
 
@@ -56,6 +56,7 @@ func TestOnlyTheJobsThatNeedACloudLogIn(t *testing.T) {
 		"vault": {
 			"release publish": vault, "withdraw withdraw": vault, "feed renew": vault,
 			"release publisher-mirror": "MIRROR", "release publisher-flux": "FLUX_KEY", "withdraw publisher-mirror": "MIRROR",
+			"release check-publishers": "FLUX_KEY MIRROR",
 		},
 		"ecr": {"release publish": "id-token:write aws-region:eu-west-1 aws-region:us-east-1 COSIGN_PASSWORD COSIGN_PRIVATE_KEY", "feed renew": "COSIGN_PASSWORD COSIGN_PRIVATE_KEY"},
 	} {
@@ -79,5 +80,22 @@ func TestWorkflowFromBeforeAKeyServiceOrAPublisherIsNamed(t *testing.T) {
 	lacks := Outdated(projects(t)["small"].render(t)[ReleaseFile], projects(t)["vault"].render(t)[ReleaseFile])
 	if !slices.Contains(lacks, "the secret VAULT_TOKEN") || !slices.Contains(lacks, "the job publisher-mirror") {
 		t.Errorf("it lacks %q", lacks)
+	}
+}
+
+func TestNoJobThatRunsTheProjectsCodeGetsAnOIDCToken(t *testing.T) {
+	for name, p := range projects(t) {
+		files := p.render(t)
+		delete(files, LintFile)
+		for file, data := range files {
+			for id, job := range runner.Parse[runner.Workflow](t, data).Jobs {
+				// Without results, the job publish would build, and run the hooks and the publishers.
+				onlySigns := id == "renew" || id == "publish" && strings.Contains(fmt.Sprint(job), "results:") ||
+					id == "withdraw" && strings.Contains(fmt.Sprint(job), "--skip-publishers")
+				if job.Permissions["id-token"] != "" && !onlySigns {
+					t.Errorf("%s, %s: job %s could sign", name, file, id)
+				}
+			}
+		}
 	}
 }

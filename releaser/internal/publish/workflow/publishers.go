@@ -55,17 +55,22 @@ func PublisherSecrets(cfg *config.Config) (secrets []Secret) {
 	return secrets
 }
 
+// PublisherSecretNames lists each of [PublisherSecrets] once.
+func (v view) PublisherSecretNames() (names []string) {
+	for _, secret := range PublisherSecrets(v.Config) {
+		names = append(names, secret.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func (v view) publisherSettings() []string {
 	if len(v.Config.Publishers) == 0 {
 		return nil
 	}
 	setting := fmt.Sprintf("Create the environment %q, and limit it as %q.", PublishersEnvironment, Environment)
-	var names []string
-	for _, secret := range PublisherSecrets(v.Config) {
-		names = append(names, secret.Name)
-	}
-	if len(names) > 0 {
-		setting += " Give it " + strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ", ") + "."
+	if names := v.PublisherSecretNames(); len(names) > 0 {
+		setting += " Give it " + strings.Join(names, ", ") + "."
 	}
 	return []string{setting + " If a publisher needs a program that the runner lacks, add a step to its job that installs it."}
 }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/config"
+	"github.com/slipway/slipway/releaser/internal/publish/gobuild"
 )
 
 // The files that [Files] renders.
@@ -111,7 +112,7 @@ func Files(cfg *config.Config, o Options) (map[string][]byte, error) {
 		"quote": quote, "literal": literal,
 		"environment": func() string { return Environment }, "qemuPackage": func() string { return qemuPackage },
 		"submodulesToken": func() string { return submodulesToken }, "snapshotEnvironment": func() string { return SnapshotEnvironment },
-		"publishersEnvironment": func() string { return PublishersEnvironment },
+		"publishersEnvironment": func() string { return PublishersEnvironment }, "goFlavor": func() string { return gobuild.Flavor },
 	}).ParseFS(templates, "templates/*")
 	if err != nil {
 		return nil, err

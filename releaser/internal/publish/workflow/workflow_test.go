@@ -148,7 +148,7 @@ func TestNoJobMixesPowerWithTheProjectsCode(t *testing.T) {
 				if file == SnapshotFile {
 					environment = SnapshotEnvironment
 				}
-				isPublisher := strings.HasPrefix(id, publisherJobPrefix)
+				isPublisher := strings.HasPrefix(id, publisherJobPrefix) || id == "check-publishers"
 				if isPublisher {
 					environment = PublishersEnvironment
 				}
@@ -342,5 +342,15 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestGoCachesFallBackWithinOneCompiler(t *testing.T) {
+	const prefix = "slipway-go-build-nodwarf-${{ steps.go.outputs.go-version }}-"
+	p := project{small, Options{GoVersionFile: "go.mod", ConfigFile: "hack/it's #1.yaml"}}
+	steps := runner.Parse[runner.Workflow](t, p.render(t)[ReleaseFile]).Jobs["build"].Steps
+	cache := steps[slices.IndexFunc(steps, func(s runner.Step) bool { return s.ID == "go" })+1].With
+	if cache["restore-keys"] != prefix || cache["key"] != prefix+"${{ hashFiles('**/go.mod', '**/go.sum', 'hack/it''s #1.yaml') }}" {
+		t.Errorf("the cache has %q", cache)
 	}
 }
