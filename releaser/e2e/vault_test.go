@@ -76,3 +76,34 @@ func TestRotationFromAFileKeyToVault(t *testing.T) {
 	p.slipway("feed", "rollout", next, "25")
 	contains(t, oldReaderSees(), "25%")
 }
+
+func TestCosignAcceptsRSAWithSHA512(t *testing.T) {
+	t.Parallel()
+	vault, p := testbed.StartVault(t), newProject(t, testbed.StartRegistry(t))
+	vault.Run(t, "", "write", "transit/keys/release", "type=rsa-2048")
+	p.env = append(p.env, "VAULT_ADDR="+vault.Address, "VAULT_TOKEN="+vault.Token(t, mayRead+maySign+strings.Replace(maySign, "256", "512", 1)))
+	p.repo.Write(map[string]string{config.FileName: fmt.Sprintf(signedConfig, `key: "hashivault://release", digestAlgorithm: sha512`, p.registry.Host) +
+		fmt.Sprintf("pages: {url: %q}\n", p.site)})
+	p.tag(sample.Tag)
+	rec := decode[release.Result](t, p.slipway("release", sample.Tag, "--output", "json")).Record
+	must(t, os.WriteFile(p.publicKey, []byte(p.run("cosign", "public-key", "--key", "hashivault://release")), 0o644))
+
+	with := func(hash string, args ...string) []string {
+		return append(args, "--key", p.publicKey, "--insecure-ignore-tlog", "--signature-digest-algorithm", hash)
+	}
+	for _, at := range rec.Locations() {
+		contains(t, p.run("cosign", with("sha512", "verify", at.ByTag())...), at.Digest)
+		p.run("cosign", with("sha512", "verify-attestation", "--type", "slsaprovenance1", at.ByTag())...)
+		p.cosignRefuses(with("sha256", "verify", at.ByTag())...)
+	}
+	p.run("cosign", with("sha512", "verify-blob", "dist/assets/checksums.txt", "--signature", "dist/assets/checksums.txt.sig")...)
+	if bundles, _ := filepath.Glob(filepath.Join(p.repo.Dir, "dist/assets/*.sigstore.json")); len(bundles) > 0 {
+		t.Errorf("no verifier reads %q", bundles)
+	}
+	p.slipway("verify", sample.Tag, "--key", p.publicKey)
+	contains(t, p.slipway("release", sample.Tag), "nothing to do")
+
+	// The next release promises the same files and the same signer, or the check would refuse it.
+	p.tag("v1.0.1")
+	p.slipway("release", "v1.0.1", "--until", "seal")
+}

@@ -69,6 +69,7 @@ func choices() map[string][]string {
 		"Destination.AutoMerge": {"merge", "squash", "rebase"},
 		"Edit.Value":            {"tag", "version"},
 		"Live.Value":            {"tag", "version"},
+		"Sign.DigestAlgorithm":  {"sha256", "sha512"},
 		"Email.TLS":             {config.StartTLS, config.ImplicitTLS, config.NoTLS},
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
+	"crypto/sha512"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -33,9 +34,14 @@ func CheckKey(key crypto.PublicKey) error {
 }
 
 // Sign returns a bare signature of message, as `cosign sign-blob` would make it.
+// The digest is SHA-256, unless the signer has a HashFunc that asks for SHA-512.
 func Sign(signer crypto.Signer, message []byte) ([]byte, error) {
 	if err := CheckKey(signer.Public()); err != nil {
 		return nil, err
+	}
+	if options, ok := signer.(crypto.SignerOpts); ok && options.HashFunc() == crypto.SHA512 {
+		digest := sha512.Sum512(message)
+		return signer.Sign(rand.Reader, digest[:], crypto.SHA512)
 	}
 	digest := sha256.Sum256(message)
 	return signer.Sign(rand.Reader, digest[:], crypto.SHA256)
@@ -44,17 +50,22 @@ func Sign(signer crypto.Signer, message []byte) ([]byte, error) {
 // Verify reports whether one of keys made the signature with [Sign].
 func Verify(message, signature []byte, keys ...crypto.PublicKey) bool {
 	digest := sha256.Sum256(message)
-	return VerifyDigest(digest[:], signature, keys...)
+	if VerifyDigest(crypto.SHA256, digest[:], signature, keys...) {
+		return true
+	}
+	wide := sha512.Sum512(message)
+	return VerifyDigest(crypto.SHA512, wide[:], signature, keys...)
 }
 
-// VerifyDigest is [Verify] for the SHA-256 digest of the message.
-func VerifyDigest(digest, signature []byte, keys ...crypto.PublicKey) bool {
+// VerifyDigest is [Verify] for a digest of the message. SHA-512 counts for RSA alone,
+// whose signature names its hash, so that one kind cannot pass for the other.
+func VerifyDigest(hash crypto.Hash, digest, signature []byte, keys ...crypto.PublicKey) bool {
 	return slices.ContainsFunc(keys, func(key crypto.PublicKey) bool {
 		switch key := key.(type) {
 		case *ecdsa.PublicKey:
-			return ecdsa.VerifyASN1(key, digest, signature)
+			return hash == crypto.SHA256 && ecdsa.VerifyASN1(key, digest, signature)
 		case *rsa.PublicKey:
-			return rsa.VerifyPKCS1v15(key, crypto.SHA256, digest, signature) == nil
+			return rsa.VerifyPKCS1v15(key, hash, digest, signature) == nil
 		}
 		return false
 	})

@@ -27,6 +27,8 @@ func SignatureNames(cfg *config.Config, kind Kind, name string) (names []string)
 	switch {
 	case !IsSigned(cfg, kind):
 		return names
+	case cfg.Sign.UsesSHA512():
+		return append(names, name+SignatureSuffix)
 	case cfg.Sign.Keyless == nil:
 		names = append(names, name+SignatureSuffix)
 	case cfg.Assets.Certificates:
@@ -49,7 +51,10 @@ func (n assetNames) reserve(name, owner string) error {
 
 // planSignatures names the files of checksums, and reserves the names of the signatures that the seal adds.
 func (p *plan) planSignatures() {
-	p.checksums, p.sealAssets = []string{ChecksumsName}, []string{RecordName, RecordName + BundleSuffix}
+	p.checksums, p.sealAssets = []string{ChecksumsName}, []string{RecordName}
+	if !p.cfg.Sign.UsesSHA512() {
+		p.sealAssets = append(p.sealAssets, RecordName+BundleSuffix)
+	}
 	if p.cfg.Sign.Keyless == nil {
 		p.sealAssets = append(p.sealAssets, RecordName+SignatureSuffix)
 	}

@@ -30,3 +30,20 @@ func TestServiceKeysAreCheckedByTheirForm(t *testing.T) {
 		}
 	}
 }
+
+func TestSHA512IsRefusedWhereNobodyCouldVerifyIt(t *testing.T) {
+	const google = `key: "gcpkms://projects/p/locations/global/keyRings/r/cryptoKeys/k"`
+	for settings, problem := range map[string]string{
+		google + `}, feed: {keys: ["env://FEED_KEY"]}`:        "",
+		google + `}, pages: none`:                             "",
+		`key: "hashivault://release"}`:                        "",
+		google + `}`:                                          "Give the feed a key of its own",
+		`key: "hashivault://release", transparencyLog: true}`: "no such signature can be logged",
+		`key: cosign.key}`:                                    "only a key in Google Cloud KMS",
+	} {
+		_, err := Parse(FileName, fmt.Appendf(nil, "{project: gull, sign: {digestAlgorithm: sha512, %s}", settings), "acme/gull")
+		if (err == nil) != (problem == "") || err != nil && !strings.Contains(err.Error(), problem) {
+			t.Errorf("%s: got %v, want %q", settings, err, problem)
+		}
+	}
+}

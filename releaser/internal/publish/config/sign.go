@@ -14,6 +14,9 @@ type Sign struct {
 	// Key is env://NAME, a file, or a key in a service: awskms://, gcpkms://, hashivault://
 	// or the scheme of a sigstore-kms plugin. With Keyless it signs the feed alone.
 	Key string `yaml:"key"`
+	// DigestAlgorithm is sha256, the default, or sha512, as in cosign's --signature-digest-algorithm.
+	// sha512 is for an RSA key in a service. A release then has no Sigstore bundles.
+	DigestAlgorithm string `yaml:"digestAlgorithm"`
 	// Keyless signs with the workflow's OIDC identity. It may be written as true or false.
 	Keyless *Keyless  `yaml:"keyless"`
 	Trusted []Trusted `yaml:"trusted"`
@@ -38,6 +41,9 @@ type Keyless struct {
 	Fulcio string `yaml:"fulcio"` // default: the public one
 	Rekor  string `yaml:"rekor"`  // of API v1; default: the public one
 }
+
+// UsesSHA512 reports whether releases are signed over SHA-512. The feed never is, since earlier clients could not read it.
+func (s Sign) UsesSHA512() bool { return s.DigestAlgorithm == "sha512" }
 
 // LogsKey reports whether a key's signatures are entered in a transparency log.
 func (s Sign) LogsKey() bool { return s.TransparencyLog != nil && *s.TransparencyLog }
@@ -122,6 +128,23 @@ func (c *checker) signing() {
 	}
 	if c.Sign.Keyless != nil {
 		c.keyless(*c.Sign.Keyless)
+	}
+	if c.Sign.DigestAlgorithm != "" {
+		c.digestAlgorithm()
+	}
+}
+
+func (c *checker) digestAlgorithm() {
+	const at = "sign.digestAlgorithm"
+	c.oneOf(at, "algorithm", c.Sign.DigestAlgorithm, []string{"sha256", "sha512"})
+	switch service := KeyService(c.Sign.Key); {
+	case !c.Sign.UsesSHA512():
+	case c.Sign.Logs():
+		c.reject(at, "Sigstore has no algorithm for RSA with SHA-512, so no such signature can be logged\nRemove this, or sign.transparencyLog and sign.keyless.")
+	case service == "" || service == AWSKMS:
+		c.reject(at, "only a key in Google Cloud KMS, in Vault or behind a plugin signs with SHA-512\nRemove this.")
+	case service == GoogleKMS && !c.Pages.None && slices.Contains(c.Feed.Keys, c.Sign.Key):
+		c.reject(at, "clusters verify the feed with SHA-256, and a key at Google signs with one hash\nGive the feed a key of its own in feed.keys, such as an EC_SIGN_P256_SHA256.")
 	}
 }
 

@@ -30,7 +30,7 @@ func (c *Candidate) writesCertificates() bool {
 func (c *Candidate) signAssets(ctx context.Context, signer sign.Signer, rec *record.Record) error {
 	for i := range rec.Assets {
 		asset := &rec.Assets[i]
-		if asset.Bundle != "" || !build.IsSigned(c.cfg, build.Kind(asset.Kind)) {
+		if asset.Signature+asset.Bundle != "" || !build.IsSigned(c.cfg, build.Kind(asset.Kind)) {
 			continue
 		}
 		file := filepath.Join(c.Request.Dist, dist.Assets, asset.Name)

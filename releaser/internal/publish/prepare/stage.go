@@ -80,7 +80,7 @@ func (c *Candidate) signRecord(ctx context.Context, rec *record.Record) (*record
 	if err != nil {
 		return nil, err
 	}
-	rec.Signatures.Bundles, rec.Signatures.Logged = true, signer.Logs()
+	rec.Signatures.Bundles, rec.Signatures.Logged = !signer.NoBundles, signer.Logs()
 	if err := c.signAssets(ctx, signer, rec); err != nil {
 		return nil, err
 	}

@@ -42,11 +42,14 @@ func (p *Project) Signer(ctx context.Context) (sign.Signer, error) {
 		return services.keyless.Signer(ctx)
 	}
 	key, err := p.Key(p.Trusted.Sign.Key)
+	if p.Trusted.Sign.UsesSHA512() {
+		key = sign.WithSHA512(key)
+	}
 	if err == nil {
 		err = sign.Prove(key)
 	}
 	if err != nil || services.log == nil {
-		return sign.Signer{Key: key}, err
+		return sign.Signer{Key: key, NoBundles: p.Trusted.Sign.UsesSHA512()}, err
 	}
 	return services.log.Signer(key)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/oci"
 	"github.com/slipway/slipway/releaser/internal/textfile"
 )
@@ -104,6 +105,10 @@ func (a *Attached) LacksAttestations() bool {
 // A failed write does not stop the others. So if another run writes the same
 // immutable tags meanwhile, each is whole by one of the two.
 func (a *Attached) Add(ctx context.Context, signer Signer, manifest v1.Descriptor, predicates map[string]json.RawMessage) error {
+	if signer.NoBundles && len(a.MissingBundles) > 0 {
+		return fault.Invalid("%s lacks a Sigstore bundle, and a key that signs with SHA-512 makes none\n"+
+			"To repair this release, put the key that signed it back in sign.key, without sign.digestAlgorithm.", a.subject)
+	}
 	// A statement is signed and logged once, for both formats.
 	statements := map[string]func() (signed, error){}
 	for _, predicateType := range slices.Concat(a.MissingTags, a.MissingBundles) {

@@ -42,15 +42,18 @@ type serviceKey struct {
 	reference string
 	driver    kms.SignerVerifier
 	public    crypto.PublicKey
-	proof     func() error
+	// offered is the hash that the service reports, and hash the one that this value signs with.
+	offered, hash crypto.Hash
+	proof         func() error
+	withSHA512    *serviceKey
 }
 
-const keyKinds = "Make an ECDSA P-256 key, or an RSA key that signs with PKCS #1 v1.5 and SHA-256. Clusters verify the feed with no other kind."
+const keyKinds = "Make an ECDSA P-256 key, or an RSA key that signs with PKCS #1 v1.5. Slipway verifies with no other kind."
 
 // Open reads the public key of a reference such as awskms:///alias/release, and signs nothing.
 // The key can sign for as long as ctx lasts.
 func (s KMS) Open(ctx context.Context, reference string) (crypto.Signer, error) {
-	k := &serviceKey{KMS: s, ctx: ctx, reference: reference}
+	k := &serviceKey{KMS: s, ctx: ctx, reference: reference, hash: crypto.SHA256}
 	// The drivers keep this context, and a plugin would take its deadline for every later request.
 	driver, err := ask(k, func(context.Context) (kms.SignerVerifier, error) { return kms.Get(ctx, reference, crypto.SHA256) })
 	if errors.As(err, new(*kms.ProviderNotFoundError)) {
@@ -69,19 +72,33 @@ func (s KMS) Open(ctx context.Context, reference string) (crypto.Signer, error) 
 	}
 	switch {
 	case err != nil:
-		return nil, k.explain("reading the public key of", err, loginAdvice(reference)+
+		return nil, k.explain("reading the public key of", err, k.loginAdvice()+
 			" `release --dry-run` needs no access, nor do `verify` and `feed show` with --key cosign.pub.")
 	case envelope.CheckKey(k.public) != nil:
 		return nil, fault.Invalid("%s is %s\n%s", reference, describeKey(k.public), keyKinds)
-	case hash.HashFunc() != crypto.SHA256:
-		return nil, fault.Invalid("%s signs only with %s\n%s", reference, hash.HashFunc(), keyKinds)
 	}
-	k.proof = sync.OnceValue(func() error {
+	k.offered = hash.HashFunc()
+	k.withSHA512 = k.using(crypto.SHA512)
+	return k.using(crypto.SHA256), nil
+}
+
+func (k *serviceKey) using(hash crypto.Hash) *serviceKey {
+	key := *k
+	key.hash = hash
+	key.proof = sync.OnceValue(func() error {
 		// No format of a signature, a record or a feed can take this text for its own.
-		_, err := envelope.Sign(k, []byte("slipway checks that it may sign\n"))
+		_, err := envelope.Sign(&key, []byte("slipway checks that it may sign\n"))
 		return err
 	})
-	return k, nil
+	return &key
+}
+
+// WithSHA512 returns a key of [KMS.Open] as one that signs SHA-512 digests. A dry run's key stays as it is.
+func WithSHA512(key crypto.Signer) crypto.Signer {
+	if k, inService := key.(*serviceKey); inService {
+		return k.withSHA512
+	}
+	return key
 }
 
 // Prove finds out whether a key may sign. A key in a service is asked once; any other may.
@@ -94,18 +111,41 @@ func Prove(key crypto.Signer) error {
 
 func (k *serviceKey) Public() crypto.PublicKey { return k.public }
 
+// HashFunc tells [envelope.Sign] which digest to make.
+func (k *serviceKey) HashFunc() crypto.Hash { return k.hash }
+
+// checkHash refuses a hash that the key cannot sign with. AWS's driver and Google take one for each key.
+func (k *serviceKey) checkHash(hash crypto.Hash) error {
+	const removeSetting = "Remove sign.digestAlgorithm."
+	_, isRSA := k.public.(*rsa.PublicKey)
+	scheme := config.KeyService(k.reference)
+	switch {
+	case hash == crypto.SHA512 && !isRSA:
+		return fault.Invalid("%s is %s, and only an RSA key signs with SHA-512\n%s", k.reference, describeKey(k.public), removeSetting)
+	case hash == k.offered || scheme != config.AWSKMS && scheme != config.GoogleKMS:
+		return nil
+	case k.offered == crypto.SHA256:
+		return fault.Invalid("%s signs only with SHA-256\n%s", k.reference, removeSetting)
+	}
+	return fault.Invalid("%s signs only with %s\n"+
+		"For sign.key, set sign.digestAlgorithm to sha512. Under feed.keys and snapshot.key, name a key that signs with SHA-256.", k.reference, k.offered)
+}
+
 // Sign verifies each signature, since the service may have moved the reference to another version of the key.
 func (k *serviceKey) Sign(_ io.Reader, digest []byte, hash crypto.SignerOpts) ([]byte, error) {
+	if err := k.checkHash(hash.HashFunc()); err != nil {
+		return nil, err
+	}
 	raw, err := ask(k, func(ctx context.Context) ([]byte, error) {
 		return k.driver.SignMessage(bytes.NewReader(nil), options.WithContext(ctx), options.WithDigest(digest), options.WithCryptoSignerOpts(hash.HashFunc()))
 	})
 	if err != nil {
-		return nil, k.explain("signing with", err, loginAdvice(k.reference))
+		return nil, k.explain("signing with", err, k.loginAdvice())
 	}
-	if envelope.VerifyDigest(digest, raw, k.public) {
+	if envelope.VerifyDigest(hash.HashFunc(), digest, raw, k.public) {
 		return raw, nil
 	}
-	if public, isRSA := k.public.(*rsa.PublicKey); isRSA && rsa.VerifyPSS(public, crypto.SHA256, digest, raw, nil) == nil {
+	if public, isRSA := k.public.(*rsa.PublicKey); isRSA && rsa.VerifyPSS(public, hash.HashFunc(), digest, raw, nil) == nil {
 		return nil, fault.Invalid("%s signs with RSA-PSS\n%s", k.reference, keyKinds)
 	}
 	return nil, fault.Refused("%s made a signature that its public key does not verify\n"+
@@ -178,14 +218,14 @@ func (k *serviceKey) explain(activity string, err error, advice string) error {
 	return fault.Invalid("%s %s: %s\n%s", activity, k.reference, cause, advice)
 }
 
-func loginAdvice(reference string) string {
-	switch config.KeyService(reference) {
+func (k *serviceKey) loginAdvice() string {
+	switch config.KeyService(k.reference) {
 	case config.AWSKMS:
 		return "Set AWS_REGION, and log in as a role that has kms:GetPublicKey, kms:DescribeKey and kms:Sign on this key."
 	case config.GoogleKMS:
 		return "Log in as an account that has roles/cloudkms.viewer and roles/cloudkms.signerVerifier on this key."
 	case config.Vault, config.OpenBao:
-		return "Set VAULT_ADDR, and VAULT_TOKEN to a token that may read transit/keys/NAME and update transit/sign/NAME/sha2-256."
+		return fmt.Sprintf("Set VAULT_ADDR, and VAULT_TOKEN to a token that may read transit/keys/NAME and update transit/sign/NAME/sha2-%d.", 8*k.hash.Size())
 	}
 	return "Give the plugin credentials that may read the public key and sign."
 }

@@ -7,7 +7,9 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha512"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/json"
 	"hash/crc32"
 	"net"
@@ -79,6 +81,9 @@ func (h *heldKey) sign(digest []byte, pss bool) (signature []byte, problem strin
 	h.signed++
 	if pss {
 		return must(h.key.Sign(rand.Reader, digest, &rsa.PSSOptions{Hash: crypto.SHA256})), ""
+	}
+	if len(digest) == crypto.SHA512.Size() {
+		return must(h.key.Sign(rand.Reader, digest, crypto.SHA512)), ""
 	}
 	return must(h.key.Sign(rand.Reader, digest, crypto.SHA256)), ""
 }
@@ -161,7 +166,11 @@ func (g googleKMS) GetPublicKey(context.Context, *kmspb.GetPublicKeyRequest) (*k
 }
 
 func (g googleKMS) AsymmetricSign(_ context.Context, r *kmspb.AsymmetricSignRequest) (*kmspb.AsymmetricSignResponse, error) {
-	signature, problem := g.sign(r.Digest.GetSha256(), strings.Contains(g.algorithm.String(), "PSS"))
+	digest := r.Digest.GetSha256()
+	if strings.HasSuffix(g.algorithm.String(), "SHA512") {
+		digest = r.Digest.GetSha512()
+	}
+	signature, problem := g.sign(digest, strings.Contains(g.algorithm.String(), "PSS"))
 	if problem != "" {
 		return nil, status.Error(map[string]codes.Code{"denied": codes.PermissionDenied, "quota": codes.ResourceExhausted}[problem], problem)
 	}
@@ -234,8 +243,26 @@ func TestServiceKeyThatClustersCannotVerifyIsRefused(t *testing.T) {
 	wantStatus(t, usable(t, awsKey), fault.ExitInvalid, "is an ECDSA key on P-384\nMake an ECDSA P-256 key")
 	startAWS(t, rsaServiceKey(), "RSASSA_PSS_SHA_256")
 	wantStatus(t, usable(t, awsKey), fault.ExitInvalid, "signs with RSA-PSS")
-	startGoogle(t, rsaServiceKey(), kmspb.CryptoKeyVersion_RSA_SIGN_PKCS1_4096_SHA512)
-	wantStatus(t, usable(t, googleKey), fault.ExitInvalid, "signs only with SHA-512")
+}
+
+func TestServiceKeySignsWithSHA512OnlyWhereItIsAskedAndAble(t *testing.T) {
+	withSHA512 := func() crypto.Signer { return sign.WithSHA512(must(openInService(t, googleKey))) }
+	held := startGoogle(t, rsaServiceKey(), kmspb.CryptoKeyVersion_RSA_SIGN_PKCS1_4096_SHA512)
+	wantStatus(t, usable(t, googleKey), fault.ExitInvalid, "signs only with SHA-512\nFor sign.key, set sign.digestAlgorithm")
+
+	data, trust := []byte("checksums"), sign.Trust{Keys: []crypto.PublicKey{held.public()}}
+	detached := must(sign.Signer{Key: withSHA512(), NoBundles: true}.Blob(t.Context(), data))
+	digest, raw := sha512.Sum512(data), must(base64.StdEncoding.AppendDecode(nil, detached.Signature))
+	wantStatus(t, rsa.VerifyPKCS1v15(held.public().(*rsa.PublicKey), crypto.SHA512, digest[:], raw), fault.ExitOK, "")
+	_, err := trust.VerifyBlob(data, detached)
+	wantStatus(t, err, fault.ExitOK, "")
+	_, err = trust.VerifyBlob([]byte("other checksums"), detached)
+	wantStatus(t, err, fault.ExitFailed, "not signed by a trusted key")
+
+	startGoogle(t, rsaServiceKey(), kmspb.CryptoKeyVersion_RSA_SIGN_PKCS1_4096_SHA256)
+	wantStatus(t, sign.Prove(withSHA512()), fault.ExitInvalid, "signs only with SHA-256")
+	startGoogle(t, newKey(), kmspb.CryptoKeyVersion_EC_SIGN_P256_SHA256)
+	wantStatus(t, sign.Prove(withSHA512()), fault.ExitInvalid, "only an RSA key signs with SHA-512")
 }
 
 func TestServiceThatRefusesIsNotAskedAgain(t *testing.T) {

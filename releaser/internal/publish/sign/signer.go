@@ -25,6 +25,8 @@ import (
 // A Signer signs for a project: with its key, or with a key that a [Keyless] has certified.
 type Signer struct {
 	Key crypto.Signer
+	// NoBundles is for a key that signs with SHA-512, for which Sigstore's bundles have no algorithm.
+	NoBundles bool
 
 	log     *Sigstore // nil if nothing is logged
 	keyless *Keyless
@@ -47,7 +49,9 @@ func (s Signer) Blob(ctx context.Context, data []byte) (d Detached, err error) {
 	if s.keyless == nil {
 		d.Signature = base64.StdEncoding.AppendEncode(nil, made.GetMessageSignature().GetSignature())
 	}
-	d.Bundle, err = protojson.Marshal(made.Bundle)
+	if !s.NoBundles {
+		d.Bundle, err = protojson.Marshal(made.Bundle)
+	}
 	return d, err
 }
 
