@@ -6,8 +6,11 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"gocloud.dev/blob"
@@ -26,6 +29,8 @@ type Drivers struct {
 	// AWS and Google, if set, replace the credentials that each SDK finds by itself.
 	AWS    aws.CredentialsProvider
 	Google oauth2.TokenSource
+	// LoginTimeout, if set, replaces the time that each cloud's search for credentials may take.
+	LoginTimeout time.Duration
 
 	mu     sync.Mutex
 	opened map[string]*connection // by URL
@@ -70,6 +75,29 @@ type answer struct {
 	noBucket bool
 	// message is the server's, without the request's ids.
 	message string
+}
+
+// logIn bounds a search for credentials. The SDKs wait for ever on a token service
+// that does not answer, and Google's cannot be cancelled, so the search is left behind.
+func logIn[T any](ctx context.Context, d *Drivers, limit time.Duration, search func() (T, error)) (found T, err error) {
+	type result struct {
+		found T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		found, err := search()
+		done <- result{found, err}
+	}()
+	limit = cmp.Or(d.LoginTimeout, limit)
+	select {
+	case r := <-done:
+		return r.found, r.err
+	case <-time.After(limit):
+		return found, fmt.Errorf("the search for them had no answer after %s", limit)
+	case <-ctx.Done():
+		return found, ctx.Err()
+	}
 }
 
 func (d *Drivers) connect(ctx context.Context, address string) (*connection, error) {

@@ -3,11 +3,13 @@ package cloud
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"cloud.google.com/go/storage"
 	"gocloud.dev/blob"
@@ -22,6 +24,8 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/config"
 )
 
+const googleLoginTimeout = 15 * time.Second
+
 type gcsProvider struct{ bucket *storage.BucketHandle }
 
 // openGCS finds the credentials itself: without any, gocloud.dev's own opener prints to standard output.
@@ -29,17 +33,26 @@ func (d *Drivers) openGCS(ctx context.Context, at config.BucketURL) (*connection
 	if at.Options.Has("grpc") || at.Options.Has("zonal") {
 		return nil, errors.New("the options grpc and zonal are not supported")
 	}
-	c, ctx := &connection{url: at}, context.WithoutCancel(ctx) // tokens are renewed with it
+	c := &connection{url: at}
 	opener := &gcsblob.URLOpener{Client: gcp.NewAnonymousHTTPClient(httpx.New(d.HTTP))}
+	// Tokens are renewed with this context, and through this client, which has time-outs.
+	lasting := context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, &http.Client{Transport: httpx.New(d.HTTP)})
 	var tokens oauth2.TokenSource
-	if tokens, c.anonymous = d.googleTokens(ctx, at.Options); c.anonymous == nil {
+	tokens, c.anonymous = logIn(ctx, d, googleLoginTimeout, func() (oauth2.TokenSource, error) { return d.googleTokens(lasting, at.Options) })
+	if c.anonymous == nil {
 		opener.Client.Transport = &oauth2.Transport{Base: opener.Client.Transport, Source: tokens}
 	}
+	// The client above logs in. Without this option the SDK searches again, and asks the metadata server.
+	opener.Options.ClientOptions = []option.ClientOption{option.WithoutAuthentication()}
 	if domain := at.Options.Get("universe_domain"); domain != "" {
-		opener.Options.ClientOptions = []option.ClientOption{option.WithUniverseDomain(domain)}
+		opener.Options.ClientOptions = append(opener.Options.ClientOptions, option.WithUniverseDomain(domain))
+	}
+	options := maps.Clone(at.Options)
+	if saysAnonymous(options) { // for which the driver would take a client of its own, with no time-outs
+		options.Del("anonymous")
 	}
 	var err error
-	if c.blob, err = opener.OpenBucketURL(ctx, &url.URL{Scheme: at.Scheme, Host: at.Name, RawQuery: at.Options.Encode()}); err != nil {
+	if c.blob, err = opener.OpenBucketURL(lasting, &url.URL{Scheme: at.Scheme, Host: at.Name, RawQuery: options.Encode()}); err != nil {
 		return nil, err
 	}
 	var client *storage.Client
@@ -49,9 +62,14 @@ func (d *Drivers) openGCS(ctx context.Context, at config.BucketURL) (*connection
 	return c, nil
 }
 
+func saysAnonymous(options url.Values) bool {
+	anonymous, _ := strconv.ParseBool(options.Get("anonymous")) // the driver reports a bad value
+	return anonymous
+}
+
 func (d *Drivers) googleTokens(ctx context.Context, options url.Values) (oauth2.TokenSource, error) {
 	tokens := d.Google
-	if anonymous, _ := strconv.ParseBool(options.Get("anonymous")); anonymous { // the driver reports a bad value
+	if saysAnonymous(options) {
 		return nil, errors.New("the URL says anonymous")
 	} else if os.Getenv("STORAGE_EMULATOR_HOST") != "" {
 		return nil, errors.New("STORAGE_EMULATOR_HOST is set")

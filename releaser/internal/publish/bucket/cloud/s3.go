@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/feature/s3/transfermanager"
@@ -23,6 +24,10 @@ import (
 )
 
 const allUsers = "http://acs.amazonaws.com/groups/global/AllUsers"
+
+// awsLoginTimeout leaves a credential_process the minute that the SDK gives it, since it may ask
+// a person. The SDK has much shorter limits of its own for the metadata server.
+const awsLoginTimeout = 70 * time.Second
 
 type s3Provider struct {
 	client *s3.Client
@@ -48,9 +53,9 @@ func (d *Drivers) openS3(ctx context.Context, at config.BucketURL) (*connection,
 	if d.AWS != nil {
 		options.Credentials = d.AWS
 	}
-	if options.Credentials == nil {
+	if provider := options.Credentials; provider == nil {
 		c.anonymous = errors.New("the URL says anonymous")
-	} else if _, c.anonymous = options.Credentials.Retrieve(ctx); c.anonymous != nil {
+	} else if _, c.anonymous = logIn(ctx, d, awsLoginTimeout, func() (aws.Credentials, error) { return provider.Retrieve(ctx) }); c.anonymous != nil {
 		options.Credentials = nil
 	}
 	web := d.HTTP
