@@ -48,7 +48,7 @@ func TestBucketURLs(t *testing.T) {
 		`pages: {bucket: "s3://acme", branch: gh-pages}`:           "takes the place of a branch",
 		`charts: {index: {bucket: "gs://acme/{{.Channel}}"}}`:      "set charts.index.path",
 		`charts: {index: {bucket: "gs://acme", github: a/b}}`:      "takes the place of a branch",
-		"pages: none\ncharts: {index: {bucket: \"gs://acme\"}}":    "may be the same bucket",
+		"pages: none\ncharts: {index: {bucket: acme}}":             "not the URL of a bucket",
 	} {
 		_, err := Parse(FileName, []byte("project: tern\n"+text), "acme/origin")
 		if !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

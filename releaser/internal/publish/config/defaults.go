@@ -59,15 +59,14 @@ func (c *Config) fillPagesDefaults() {
 		pages.GitHub, pages.Branch = cmp.Or(pages.GitHub, c.GitHub), cmp.Or(pages.Branch, defaultPagesBranch)
 	}
 	pages.URL = strings.TrimRight(pages.URL, "/")
-	if pages.None {
-		return
-	}
-	c.Feed.ValidFor = cmp.Or(c.Feed.ValidFor, Duration(30*24*time.Hour))
-	if len(c.Feed.Keys) == 0 {
-		c.Feed.Keys = []string{c.Sign.Key}
-	}
-	if c.Charts.Index == nil && len(c.Charts.OCI) == 0 && len(c.Charts.Packages) > 0 {
-		c.Charts.Index = &Index{}
+	if !pages.None {
+		c.Feed.ValidFor = cmp.Or(c.Feed.ValidFor, Duration(30*24*time.Hour))
+		if len(c.Feed.Keys) == 0 {
+			c.Feed.Keys = []string{c.Sign.Key}
+		}
+		if c.Charts.Index == nil && len(c.Charts.OCI) == 0 && len(c.Charts.Packages) > 0 {
+			c.Charts.Index = &Index{}
+		}
 	}
 	index := c.Charts.Index
 	if index == nil {

@@ -81,9 +81,8 @@ func (c *checker) noPages() {
 		"this is for a served feed, and pages is none\nRemove it, or name a branch under pages.")
 	switch {
 	case c.Charts.Index != nil && c.Charts.Index.Bucket != "":
-		c.reject("charts.index", "a Helm index follows the signed feed, and pages is none\nName a bucket or a branch under pages. It may be the same bucket.")
 	case c.Charts.Index != nil:
-		c.reject("charts.index", "a Helm index needs a branch, and pages is none\nPublish the charts to a registry with charts.oci, or name a branch under pages.")
+		c.reject("charts.index", "a Helm index needs a branch, and pages is none\nPublish the charts to a registry with charts.oci or to a bucket with charts.index.bucket, or name a branch under pages.")
 	case len(c.Charts.Packages) > 0 && len(c.Charts.OCI) == 0:
 		c.reject("charts.oci", "the charts have no place to go, since pages is none\nAdd a registry, as in oci: [ghcr.io/acme/charts].")
 	}

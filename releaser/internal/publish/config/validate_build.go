@@ -194,7 +194,7 @@ func (c *checker) charts() []string {
 	for i, repository := range c.Charts.OCI {
 		c.registryPath(item("charts.oci", i), repository)
 	}
-	if index := c.Charts.Index; index != nil && !c.Pages.None {
+	if index := c.Charts.Index; index != nil && (!c.Pages.None || index.Bucket != "") {
 		c.inside("charts.index.path", string(index.Path))
 		if index.Bucket != "" && (index.Bucket != c.Pages.Bucket || index.GitHub != "" || index.Branch != "") {
 			c.bucket("charts.index", index.Bucket, index.GitHub, index.Branch)

@@ -283,7 +283,7 @@ func (r *dryRun) readWebsite(ctx context.Context, into map[string][]byte) (err e
 }
 
 func (r *dryRun) readPages(ctx context.Context, into map[string][]byte, at location, names ...string) error {
-	if r.Config.Pages.None {
+	if r.Config.Pages.None && at.bucket == "" {
 		return nil
 	}
 	snapshot, err := r.tree(ctx, at)

@@ -3,6 +3,7 @@ package feedadmin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/slipway/slipway/releaser/feed"
@@ -15,7 +16,8 @@ import (
 
 // Renew signs the feed again, unless today's key did so within the last hundredth
 // of its validity. It then repairs the Helm index as far as it can, and reads the
-// served feed. It fails if that is in danger of expiring, or its own schedule of being stopped.
+// served feed. It fails if that is in danger of expiring, or its own schedule of being stopped,
+// or if the index's bucket refuses it.
 //
 // With lostKey it does without the key that readers trust, who must then be given the new one.
 func Renew(ctx context.Context, clients project.Clients, req Request, lostKey bool) (*Result, error) {
@@ -32,7 +34,7 @@ func Renew(ctx context.Context, clients project.Clients, req Request, lostKey bo
 		return age > validFor/100 || len(f.Keys()) == 0 || !envelope.SameKey(f.Keys()[0], key.Public()), nil
 	})
 	// The schedule comes first, since it must outlast renewals that fail. Its own failure stops nothing.
-	var scheduleErr error
+	var scheduleErr, indexErr error
 	first := func(ctx context.Context, step *reconcile.Step, p *project.Project) error {
 		if req.Workflow != "" && !p.Trusted.Pages.None {
 			scheduleErr = keepScheduled(ctx, step, p, req.Workflow)
@@ -42,6 +44,9 @@ func Renew(ctx context.Context, clients project.Clients, req Request, lostKey bo
 	then := func(ctx context.Context, steps *reconcile.Runner, p *project.Project) (findings []reconcile.Finding, err error) {
 		if p.Trusted.Charts.Index != nil {
 			repair := release.RepairTarget(p)
+			repair.Denied = func(err error) {
+				indexErr = fmt.Errorf("the feed is renewed, but the Helm index is not checked: %w", err)
+			}
 			findings, err = reconcile.Value(ctx, steps, repair.Name(), repair.Run)
 		}
 		if err != nil || req.SkipSite {
@@ -52,7 +57,7 @@ func Renew(ctx context.Context, clients project.Clients, req Request, lostKey bo
 		return append(findings, served...), err
 	}
 	result, err := command{first, then}.run(ctx, clients, req)
-	return result, errors.Join(err, scheduleErr)
+	return result, errors.Join(err, scheduleErr, indexErr)
 }
 
 // forgetLostKey keeps the feed's content and drops its signers, if none of today's keys can hand over from them.

@@ -27,12 +27,13 @@ import (
 // The chart releases that name its images are withdrawn with it.
 // The project's own publishers come last, so that their failure holds nothing else back.
 func Withdraw(ctx context.Context, clients project.Clients, req Request, why feed.Withdrawal) (*Result, error) {
-	result, published, err := withdraw(ctx, clients, req, why)
+	var left remainder
+	result, err := withdraw(ctx, clients, req, why, &left)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(append(left.problems, err)...)
 	}
-	var problems []error
-	for _, tag := range published {
+	problems := left.problems
+	for _, tag := range left.published {
 		followed, err := release.RunPublishers(ctx, clients, release.Request{
 			Request:        prepare.Request{Source: req.Source, Tag: tag, Observe: req.Observe, Output: req.Output},
 			SkipPublishers: req.SkipPublishers,
@@ -46,8 +47,16 @@ func Withdraw(ctx context.Context, clients project.Clients, req Request, why fee
 	return result, errors.Join(problems...)
 }
 
-// withdraw also returns the withdrawn tags that publishers may have taken somewhere.
-func withdraw(ctx context.Context, clients project.Clients, req Request, why feed.Withdrawal) (_ *Result, published []string, _ error) {
+// A remainder is what withdrawals have left for the end.
+type remainder struct {
+	// published holds the withdrawn tags that publishers may have taken somewhere.
+	published []string
+	// problems are with the Helm index. They fail the command, and hold nothing else back.
+	problems []error
+}
+
+func withdraw(ctx context.Context, clients project.Clients, req Request, why feed.Withdrawal, left *remainder) (*Result, error) {
+	var indexErr error
 	var tagged version.Tag
 	var seal *record.Seal
 	first := func(ctx context.Context, step *reconcile.Step, p *project.Project) error {
@@ -71,16 +80,28 @@ func withdraw(ctx context.Context, clients project.Clients, req Request, why fee
 		}
 		entry.Withdrawn = &feed.Withdrawal{}
 		u := pages.Update{Message: "Withdraw " + tagged.Name, Tag: tagged.Name, Channel: tagged.Channel}
-		return editFeed(ctx, step, p, site, u, func(p *project.Project, f *feed.Feed) (bool, error) {
+		edit := func(p *project.Project, f *feed.Feed) (bool, error) {
 			f.Add(tagged.Channel, entry)
 			return markWithdrawn(p, f, tagged, why)
-		})
+		}
+		if err = editFeed(ctx, step, p, site.WithoutCaches(), u, edit); !errors.Is(err, pages.ErrIndex) {
+			return err
+		}
+		indexErr = err
+		return editFeed(ctx, step, p, site.WithoutIndex(), u, edit)
 	}
 	then := func(ctx context.Context, steps *reconcile.Runner, p *project.Project) ([]reconcile.Finding, error) {
 		findings, err := release.FollowWithdrawal(ctx, steps, p, tagged, seal)
+		if indexErr != nil {
+			left.problems = append(left.problems, fmt.Errorf("%s is withdrawn from the feed, but %w\nWithdraw it again once the index can be read and written.", tagged.Name, indexErr))
+			if err != nil && !errors.Is(err, pages.ErrIndex) {
+				left.problems = append(left.problems, err)
+			}
+			err = ctx.Err()
+		}
 		switch publishers := p.Trusted.PublishersOf(tagged); {
 		case seal != nil && len(publishers) > 0:
-			published = append(published, tagged.Name)
+			left.published = append(left.published, tagged.Name)
 		case seal == nil:
 			for _, listed := range publishers {
 				finding := reconcile.Presence(publisher.Surface, listed.Name, true)
@@ -91,19 +112,18 @@ func withdraw(ctx context.Context, clients project.Clients, req Request, why fee
 	}
 	result, err := command{first, then}.run(ctx, clients, req)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	// The feed has them as withdrawn already. Their index entries and GitHub releases follow.
 	for _, chart := range chartReleasesOf(result.Feed.Channels[tagged.Channel], tagged.Name) {
 		req.Tag = chart.Tag
-		more, alsoPublished, err := withdraw(ctx, clients, req, feed.Withdrawal{Reason: chart.Withdrawn.Reason})
+		more, err := withdraw(ctx, clients, req, feed.Withdrawal{Reason: chart.Withdrawn.Reason}, left)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		published = append(published, alsoPublished...)
 		result.Changed, result.Feed, result.Findings = result.Changed || more.Changed, more.Feed, append(result.Findings, more.Findings...)
 	}
-	return result, published, nil
+	return result, nil
 }
 
 // chartReleasesOf returns the chart releases that name the images of a release.

@@ -202,6 +202,13 @@ func (s *Site) store(at place) bucket.Store {
 	return nil
 }
 
+// WithoutCaches returns the site with buckets that are never read at their web address, where an earlier index may be cached.
+func (s *Site) WithoutCaches() *Site {
+	site := *s
+	site.Buckets = func(address, _ string) bucket.Store { return s.Buckets(address, "") }
+	return &site
+}
+
 // bucketTree lets a job that holds no secret go on without a bucket that refuses it. The job that writes reads it.
 func (s *Site) bucketTree(at place) *bucketTree {
 	tree := newBucketTree(s.store(at))

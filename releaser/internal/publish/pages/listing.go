@@ -11,12 +11,10 @@ import (
 	"time"
 
 	"github.com/slipway/slipway/releaser/feed"
-	"github.com/slipway/slipway/releaser/internal/fault"
 	"github.com/slipway/slipway/releaser/internal/publish/chart"
 	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/record"
-	"github.com/slipway/slipway/releaser/internal/textfile"
 )
 
 // A listing is a chart that a Helm repository should offer.
@@ -88,6 +86,9 @@ func (s *Site) planCharts(ctx context.Context, v *view, u Update, inFeed bool) (
 	if release.Withdrawn != nil {
 		return s.planWithdrawal(ctx, v, u.Channel, *release)
 	}
+	if s.Config.Pages.None { // only the record says what may be published
+		release = cmp.Or(u.Entry, &feed.Release{})
+	}
 	listings, err := s.listings(ctx, v, plan, u.Channel, *release)
 	if err != nil {
 		return nil, err
@@ -157,7 +158,10 @@ func compareDigest(ctx context.Context, branch Tree, file, digest string, read b
 	return reconcile.Compare("pages", file, record.Digest(data), digest, onMismatch), err
 }
 
-// planWithdrawal reports an index that does not parse as waiting, so that it cannot keep a withdrawal from the feed.
+// ErrIndex says that a Helm index could not be read or written. The rest of a withdrawal does not depend on it.
+var ErrIndex = errors.New("the Helm index may still offer it")
+
+// planWithdrawal fails only with [ErrIndex].
 func (s *Site) planWithdrawal(ctx context.Context, v *view, channel string, withdrawn feed.Release) (plan *chartPlan, err error) {
 	plan = newChartPlan()
 	if len(withdrawn.Charts()) > 0 {
@@ -165,11 +169,10 @@ func (s *Site) planWithdrawal(ctx context.Context, v *view, channel string, with
 	} else {
 		err = s.reportForeignEntries(ctx, v, plan, channel, withdrawn.ID)
 	}
-	if !errors.Is(err, fault.ErrInvalid) {
-		return plan, err
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrIndex, err)
 	}
-	detail := "may still offer the withdrawn " + withdrawn.Tag + "; restore it and withdraw again: " + textfile.FirstLine(err.Error())
-	return &chartPlan{findings: []reconcile.Finding{{Surface: "index", Subject: indexFile, State: reconcile.Waiting, Detail: detail}}}, nil
+	return plan, nil
 }
 
 // planUnlisting drops the entries of a withdrawn release's charts. The archives stay.

@@ -10,7 +10,7 @@
 //
 // A bucket may take the place of either branch, under the same rules.
 //
-// Where pages is none, [FeedRef] alone is written, and holds [UnservedFile].
+// Where pages is none, [FeedRef] holds [UnservedFile], and nothing else is written but an index in a bucket.
 package pages
 
 import (
@@ -84,6 +84,14 @@ func (s *Site) WithIndex(index *config.Index) *Site {
 	}
 	site, cfg := *s, *s.Config
 	cfg.Charts.Index = index
+	site.Config = &cfg
+	return &site
+}
+
+// WithoutIndex returns the site as if it had no Helm index.
+func (s *Site) WithoutIndex() *Site {
+	site, cfg := *s, *s.Config
+	cfg.Charts.Index = nil
 	site.Config = &cfg
 	return &site
 }
@@ -259,22 +267,35 @@ func (s *Site) newFeed(ctx context.Context, v *view) error {
 		return fault.Refused("%s on %s is not a map of channels to tags, and a release would replace it\n"+
 			"Move that file away, or name another branch or bucket under pages.", VersionFile, s.pagesPlace().name())
 	}
-	served, indexes := slices.Collect(maps.Values(byChannel)), newChartPlan()
+	served := slices.Collect(maps.Values(byChannel))
 	for _, channel := range s.Config.Channels {
 		named, err := s.servedHeads(ctx, v, channel.Name)
 		if err != nil {
 			return err
 		}
 		served = append(served, named...)
-		if s.Config.Charts.Index != nil {
-			r, err := s.repositoryOf(ctx, v, indexes, channel.Name)
-			if err != nil {
-				return err
-			}
-			served = append(served, r.index.AppVersions()...)
-		}
 	}
-	return s.adopt(ctx, v, served)
+	listed, err := s.listedAppVersions(ctx, v)
+	if err != nil {
+		return err
+	}
+	return s.adopt(ctx, v, append(served, listed...))
+}
+
+// listedAppVersions returns the appVersions in the Helm indexes of all channels.
+func (s *Site) listedAppVersions(ctx context.Context, v *view) (listed []string, err error) {
+	if s.Config.Charts.Index == nil {
+		return nil, nil
+	}
+	indexes := newChartPlan()
+	for _, channel := range s.Config.Channels {
+		r, err := s.repositoryOf(ctx, v, indexes, channel.Name)
+		if err != nil {
+			return nil, err
+		}
+		listed = append(listed, r.index.AppVersions()...)
+	}
+	return listed, nil
 }
 
 func (s *Site) adopt(ctx context.Context, v *view, served []string) (err error) {

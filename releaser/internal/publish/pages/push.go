@@ -3,6 +3,7 @@ package pages
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -15,8 +16,15 @@ import (
 // A commit is the files that change where the index is, and where the pages are.
 type commit struct {
 	charts, pages map[string]git.File
-	message       string
-	time          time.Time
+	// unserved is the new content of [UnservedFile], if that changes.
+	unserved []byte
+	message  string
+	time     time.Time
+}
+
+// onlyUnlists reports whether the index gains no chart.
+func (c commit) onlyUnlists() bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Keys(c.charts)), bucket.IsImmutable)
 }
 
 // push writes charts first and the served feed last, so that a reader never
@@ -42,7 +50,9 @@ func (s *Site) push(ctx context.Context, v *view, c commit) error {
 	var batch []git.Update
 	for i, p := range order {
 		if tree, isBucket := v.at[p].(*bucketTree); isBucket {
-			if err := s.followFeed(ctx, feedTip, tree, files[p]); err != nil {
+			if err := s.followFeed(ctx, feedTip, tree, files[p]); err != nil && p != s.pagesPlace() && c.onlyUnlists() {
+				return fmt.Errorf("%w: %w", ErrIndex, err)
+			} else if err != nil {
 				return err
 			}
 			continue
@@ -78,7 +88,13 @@ func (s *Site) filesOf(ctx context.Context, v *view, c commit) (map[place]map[st
 	if err != nil {
 		return nil, err
 	}
-	files[s.feedPlace()] = map[string]git.File{ownedFile: {Data: owned}}
+	files[s.feedPlace()] = map[string]git.File{}
+	if !s.Config.Pages.None || len(c.charts) > 0 {
+		files[s.feedPlace()][ownedFile] = git.File{Data: owned}
+	}
+	if c.unserved != nil {
+		files[s.feedPlace()][UnservedFile] = git.File{Data: c.unserved}
+	}
 	if signed, changes := c.pages[FeedFile]; changes {
 		files[s.feedPlace()][FeedFile] = signed
 		if id, err := v.at[s.feedPlace()].BlobID(ctx, UnservedFile); err != nil {
@@ -93,11 +109,15 @@ func (s *Site) filesOf(ctx context.Context, v *view, c commit) (map[place]map[st
 func (s *Site) writeOrder(c commit) []place {
 	index, stored, served := s.indexPlace(), s.feedPlace(), s.pagesPlace()
 	switch {
+	case s.Config.Pages.None && len(c.charts) == 0:
+		return []place{stored}
+	case s.Config.Pages.None:
+		return []place{stored, index}
 	case index == served || index.isBucket() && len(c.charts) == 0:
 		return []place{stored, served}
 	case !index.isBucket():
 		return []place{index, stored, served}
-	case slices.ContainsFunc(slices.Collect(maps.Keys(c.charts)), bucket.IsImmutable):
+	case !c.onlyUnlists():
 		return []place{stored, index, served}
 	}
 	// The index only loses entries. Failing to write it must not keep a withdrawal from clusters.

@@ -37,6 +37,10 @@ func (s *Site) Repair(ctx context.Context, now time.Time, source ArchiveSource) 
 	if err != nil {
 		return Repair{}, err
 	}
+	unrecorded, err := s.dropUnrecorded(ctx, plan)
+	if err != nil {
+		return Repair{}, err
+	}
 	copies, inTheWay, err := s.copiesOnBranch(ctx, v, plan)
 	if err != nil {
 		return Repair{}, err
@@ -67,6 +71,9 @@ func (s *Site) Repair(ctx context.Context, now time.Time, source ArchiveSource) 
 	}
 	for _, l := range slices.Concat(foreign, inTheWay) {
 		repair.Left = append(repair.Left, l.waiting("is taken by a chart that Slipway did not put there; remove that, and run `slipway feed renew`"))
+	}
+	for _, l := range unrecorded {
+		repair.Left = append(repair.Left, l.waiting("is not restored, since no verified record of "+l.tag+" has it"))
 	}
 	for _, l := range left {
 		repair.Left = append(repair.Left, l.waiting("is not restored yet; `slipway feed renew` goes on, and `slipway verify "+l.tag+"` shows whether its asset is lost"))

@@ -11,7 +11,6 @@ import (
 
 	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/fault"
-	"github.com/slipway/slipway/releaser/internal/publish/git"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 )
 
@@ -96,6 +95,12 @@ func (s *Site) viewUnserved(ctx context.Context) (*view, error) {
 	if id, err := stored.BlobID(ctx, FeedFile); err != nil || id != "" {
 		return nil, cmp.Or(err, s.stillServed(FeedRef+" holds"))
 	}
+	if s.Config.Charts.Index != nil {
+		v.at[s.indexPlace()] = s.bucketTree(s.indexPlace())
+		if err := s.readOwned(ctx, v); err != nil {
+			return nil, err
+		}
+	}
 	if v.feed, v.signed, err = s.readUnserved(ctx, v); err != nil || v.feed != nil {
 		return v, err
 	}
@@ -110,7 +115,11 @@ func (s *Site) viewUnserved(ctx context.Context) (*view, error) {
 	if served, err := feed.ParseUnverified(data); err == nil && served.Project == s.Config.Project {
 		return nil, s.stillServed("the branch " + s.Config.Pages.Branch + " serves")
 	}
-	return v, s.adopt(ctx, v, nil)
+	listed, err := s.listedAppVersions(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	return v, s.adopt(ctx, v, listed)
 }
 
 func (s *Site) stillServed(where string) error {
@@ -118,23 +127,45 @@ func (s *Site) stillServed(where string) error {
 		"To go on serving it, restore pages. To end it, tell your users, delete %s from the pages branch, and run `git push origin :%s`.", where, FeedFile, FeedRef)
 }
 
-// planUnserved writes the feed's ref and nothing else. Entry is what the update's edit found.
-func (s *Site) planUnserved(v *view, u Update, entry reconcile.Finding) reconcile.Plan {
-	stored := v.snapshot(s.feedPlace())
-	write := func(ctx context.Context) error {
-		s.followDefaultChannel(v.feed)
-		v.feed.Project = s.Config.Project
-		data, err := EncodeUnserved(v.feed)
-		if err != nil {
+// planUnserved writes the feed's ref, and the index if a bucket has one. Entry is what the update's edit found.
+func (s *Site) planUnserved(v *view, u Update, entry reconcile.Finding, charts *chartPlan) reconcile.Plan {
+	write := func(ctx context.Context) (err error) {
+		c := commit{message: u.Message, time: u.Now}
+		if c.charts, err = s.chartFiles(ctx, u, charts); err != nil {
 			return err
 		}
-		id, err := s.Scratch.Commit(ctx, git.Change{Parent: stored, Files: map[string]git.File{UnservedFile: {Data: data}}, Message: u.Message, Time: u.Now})
-		if err != nil {
-			return err
+		if entry.NeedsWrite() || v.signed == nil {
+			s.followDefaultChannel(v.feed)
+			v.feed.Project = s.Config.Project
+			if c.unserved, err = EncodeUnserved(v.feed); err != nil {
+				return err
+			}
 		}
-		return s.Scratch.Push(ctx, s.Remote(s.Config.GitHub), git.Update{Ref: FeedRef, Old: stored.Commit, New: id})
+		return s.push(ctx, v, c)
 	}
 	return reconcile.Plan{Findings: []reconcile.Finding{entry, reconcile.Presence("feed", FeedRef, v.signed != nil)}, Write: write}
+}
+
+// dropUnrecorded takes out of a repair the charts that only [UnservedFile] names, and no verified record. It returns them.
+func (s *Site) dropUnrecorded(ctx context.Context, plan *chartPlan) (dropped []listing, err error) {
+	if !s.Config.Pages.None {
+		return nil, nil
+	}
+	for _, l := range plan.lacking {
+		channel, release, err := s.Recorded(ctx, l.tag)
+		if err != nil {
+			return nil, err
+		}
+		same := func(pkg feed.Package) bool {
+			return !pkg.Unlisted && pkg.Chart == l.pkg.Chart && pkg.Version == l.pkg.Version && pkg.Digest == l.pkg.Digest
+		}
+		if folder, _ := IndexFolder(s.Config, channel); release == nil || folder != l.in.folder || !slices.ContainsFunc(release.Charts(), same) {
+			dropped = append(dropped, l)
+		}
+	}
+	isDropped := func(l listing) bool { return l.isAmong(dropped) }
+	plan.lacking, plan.unsigned = slices.DeleteFunc(plan.lacking, isDropped), slices.DeleteFunc(plan.unsigned, isDropped)
+	return dropped, nil
 }
 
 // takeOver completes a feed that is to be served with what was released while pages was none.

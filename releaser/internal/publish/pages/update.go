@@ -72,25 +72,29 @@ func (s *Site) plan(ctx context.Context, u Update) (reconcile.Plan, error) {
 	if err != nil {
 		return reconcile.Plan{}, err
 	}
-	if s.Config.Pages.None {
-		return s.planUnserved(v, u, entry), nil
-	}
-	if entry.NeedsWrite() {
-		v.signed = nil
-	}
 	charts, err := s.planCharts(ctx, v, u, entry.State != reconcile.Missing)
 	if err != nil {
 		return reconcile.Plan{}, err
+	}
+	var former []reconcile.Finding
+	if u.FormerPlaces {
+		if former, err = s.reportFormerPlaces(ctx, v, u.Channel, u.Tag); err != nil {
+			return reconcile.Plan{}, err
+		}
+	}
+	if s.Config.Pages.None {
+		plan := s.planUnserved(v, u, entry, charts)
+		plan.Findings = slices.Concat(charts.findings, plan.Findings, former)
+		return plan, nil
+	}
+	if entry.NeedsWrite() {
+		v.signed = nil
 	}
 	derived, err := s.derivedFiles(ctx, v)
 	if err != nil {
 		return reconcile.Plan{}, err
 	}
 	files, err := s.compareFiles(ctx, v, derived, u.Now)
-	var former []reconcile.Finding
-	if err == nil && u.FormerPlaces {
-		former, err = s.reportFormerPlaces(ctx, v, u.Channel, u.Tag)
-	}
 	return reconcile.Plan{
 		Findings: slices.Concat(charts.findings, []reconcile.Finding{entry}, files, former),
 		Write:    func(ctx context.Context) error { return s.write(ctx, v, u, charts, derived) },
@@ -139,19 +143,28 @@ func sameArtifacts(a, b feed.Release) bool {
 		slices.EqualFunc(a.Charts(), b.Charts(), func(x, y feed.Package) bool { return x.Digest == y.Digest })
 }
 
+// chartFiles returns the archives, provenance files and indexes that an update needs.
+func (s *Site) chartFiles(ctx context.Context, u Update, charts *chartPlan) (map[string]git.File, error) {
+	files, left, err := charts.files(ctx, u.Archive)
+	if err != nil {
+		return nil, err
+	}
+	if len(left) > 0 {
+		return nil, fmt.Errorf("%s cannot be put in the index: the asset of %s is missing or altered\n`slipway verify %[2]s` says more.", ArchiveName(left[0].pkg), left[0].tag)
+	}
+	if left, err = s.provenanceFiles(ctx, charts, files); err != nil {
+		return nil, err
+	}
+	if len(left) > 0 {
+		return nil, fmt.Errorf("%s cannot be put in the index: the record of %s is missing or altered", left[0].provenanceFile(), left[0].tag)
+	}
+	return files, nil
+}
+
 func (s *Site) write(ctx context.Context, v *view, u Update, charts *chartPlan, derived map[string]git.File) error {
-	chartFiles, left, err := charts.files(ctx, u.Archive)
+	chartFiles, err := s.chartFiles(ctx, u, charts)
 	if err != nil {
 		return err
-	}
-	if len(left) > 0 {
-		return fmt.Errorf("%s cannot be put in the index: the asset of %s is missing or altered\n`slipway verify %[2]s` says more.", ArchiveName(left[0].pkg), left[0].tag)
-	}
-	if left, err = s.provenanceFiles(ctx, charts, chartFiles); err != nil {
-		return err
-	}
-	if len(left) > 0 {
-		return fmt.Errorf("%s cannot be put in the index: the record of %s is missing or altered", left[0].provenanceFile(), left[0].tag)
 	}
 	if v.signed == nil {
 		s.followDefaultChannel(v.feed)

@@ -247,7 +247,8 @@ func TestBrokenIndexStopsNeitherWithdrawingNorRenewing(t *testing.T) {
 	l := newLightLab(t)
 	l.ship("v1.0.0")
 	l.editPages(map[string]string{"charts/index.yaml": "<<<<<<< HEAD"})
-	equal(t, "the withdrawal reports", waitingOn(l.withdrawn("v1.0.0"), "may still offer"), []string{"index.yaml"})
+	_, err := l.withdraw(t.Context(), "v1.0.0", feed.Withdrawal{Reason: "bad"})
+	failsWith(t, err, fault.ExitInvalid, "v1.0.0 is withdrawn from the feed, but the Helm index may still offer it", "index.yaml")
 	equal(t, "the head", l.feed().Channels["stable"].Head, "")
 
 	l.later.Store(int64(10 * 24 * time.Hour))

@@ -29,6 +29,9 @@ func (b Builder) feedBranch() branch {
 // Request asks for a build of each site whose branch has a commit that was not built.
 // It fails only if ctx is cancelled: what is pushed is published, and the next renewal asks again.
 func (b Builder) Request(ctx context.Context, step *reconcile.Step) error {
+	if b.Site.Config.Pages.None {
+		return nil
+	}
 	branches := []branch{b.feedBranch()}
 	if index := b.Site.Config.Charts.Index; index != nil {
 		// The feed's goes last, so a served feed shows that both were asked for.

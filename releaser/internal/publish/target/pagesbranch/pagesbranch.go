@@ -83,7 +83,7 @@ func (t *Target) checkFeed(ctx context.Context, c target.Candidate) error {
 	}
 	if !t.Site.Config.Pages.None {
 		_, err = t.Sign(f)
-	} else if c.Settings.Index != nil && !f.Channels[c.Tag.Channel].Has(c.Tag.Name) {
+	} else if c.Settings.Index != nil && t.Site.Config.Charts.Index == nil && !f.Channels[c.Tag.Channel].Has(c.Tag.Name) {
 		err = fault.Refused("%s was sealed for a Helm index, but pages is none now\nRestore pages to ship it, or run `slipway abandon %[1]s` and release the next number.", c.Tag.Name)
 	}
 	return errors.Join(append(problems, err)...)

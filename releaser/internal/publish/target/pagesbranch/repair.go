@@ -2,10 +2,12 @@ package pagesbranch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/slipway/slipway/releaser/feed"
+	"github.com/slipway/slipway/releaser/internal/publish/bucket"
 	"github.com/slipway/slipway/releaser/internal/publish/pages"
 	"github.com/slipway/slipway/releaser/internal/publish/reconcile"
 	"github.com/slipway/slipway/releaser/internal/publish/target"
@@ -26,6 +28,8 @@ type Repair struct {
 	// Archives has MaxRequests set.
 	Archives *pages.Archives
 	Now      func() time.Time
+	// Denied, if set, hears that a bucket has refused the repair, which no later run with the same rights gets past.
+	Denied func(error)
 }
 
 // Name implements [target.Target].
@@ -57,6 +61,9 @@ func (r *Repair) Run(ctx context.Context, step *reconcile.Step) ([]reconcile.Fin
 	policy := step.Retry()
 	policy.Patience = 0
 	done, err := retry.Value(ctx, policy, func() (pages.Repair, error) { return r.Site.Repair(ctx, r.Now(), source) })
+	if errors.Is(err, bucket.ErrDenied) && r.Denied != nil {
+		r.Denied(err)
+	}
 	if err != nil {
 		cause := textfile.FirstLine(err.Error())
 		step.Warnf("the charts of other releases were not checked: %s", cause)
