@@ -133,8 +133,11 @@ func (s *survey) isPushed(c *foundChart, registry string) bool {
 func (s *survey) carryIndex(file string, found pipeline.Index, onPages *config.Index) *config.Index {
 	if found.Branch == "" && onPages != nil {
 		return onPages
+	} else if index := s.syncedIndex(found.URL); found.Branch == "" && index != nil {
+		s.guess("charts.index", "a workflow syncs files to this bucket, and the index of %s is taken to be among them", file)
+		return index
 	} else if found.Branch == "" {
-		s.skip(file, "helm repo index "+found.URL, "Slipway keeps a Helm repository on a branch; serve that at this address, or see website")
+		s.skip(file, "helm repo index "+found.URL, "its place could not be read; set charts.index.bucket, or serve the branch at this address")
 		s.guess("charts.index", "%s publishes an index to a place that is no branch", file)
 		return &config.Index{Path: "charts"}
 	}
@@ -151,6 +154,30 @@ func (s *survey) carryIndex(file string, found pipeline.Index, onPages *config.I
 		owner, name, _ := strings.Cut(found.Repository, "/")
 		index.GitHub, index.URL = found.Repository, cmp.Or(found.URL, "https://"+path.Join(strings.ToLower(owner)+".github.io", name))
 		s.guess("charts.index.url", "the other repository's site may have a domain of its own")
+	}
+	return index
+}
+
+// syncedIndex returns the index in the bucket that the workflows sync to, if there is exactly one. Address is where users read it.
+func (s *survey) syncedIndex(address string) *config.Index {
+	var buckets []string
+	for _, other := range s.pipeline.Others {
+		_, to, _ := strings.Cut(other.Step, "sync ")
+		if _, err := config.ParseBucketURL(to); err == nil && known(to) {
+			buckets = append(buckets, strings.TrimRight(to, "/"))
+		}
+	}
+	if buckets = slices.Compact(buckets); len(buckets) != 1 {
+		return nil
+	}
+	index := &config.Index{Bucket: buckets[0]}
+	if known(address) {
+		index.URL = strings.TrimRight(address, "/")
+	}
+	for _, channel := range s.draft.Channels {
+		if folder := "/" + channel.Name; strings.HasSuffix(index.Bucket, folder) && strings.HasSuffix(index.URL, folder) {
+			return &config.Index{Bucket: strings.TrimSuffix(index.Bucket, folder), Path: "{{ .Channel }}", URL: strings.TrimSuffix(index.URL, folder)}
+		}
 	}
 	return index
 }

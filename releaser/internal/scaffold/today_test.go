@@ -59,6 +59,12 @@ func TestNoSilentDifference(t *testing.T) {
 			want:   []string{"repository: r.io/signatures", "githubAttestations: true", "sign: [all]", "certificates: true", "provenance: {}", "SLIPWAY_CHART_KEY"},
 			absent: []string{"not converted: signs", "not converted: COSIGN_REPOSITORY"},
 		},
+		"charts that are synced to a bucket": {
+			files: map[string]string{"charts/tern/Chart.yaml": "{apiVersion: v2, name: tern, version: 1.0.0}",
+				release: steps("{run: 'helm package -d out charts/tern; helm repo index --url https://helm.example/edge/ out; gsutil rsync out gs://helm/edge'}")},
+			tags: "edge-1.1.0",
+			want: []string{"gs://helm", "{{ .Channel }}", "https://helm.example", "GUESS: a workflow syncs"}, absent: []string{"helm.example/edge"},
+		},
 		"several unknown build arguments": {
 			files: map[string]string{release: steps(push), "Dockerfile": "ARG A\nFROM nginx\nARG A\nARG B\n"},
 			want:  []string{"GUESS: it builds without A, B,"},

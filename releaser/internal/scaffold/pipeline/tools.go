@@ -23,7 +23,11 @@ func (sh *shell) tool(name string, words []string) bool {
 		if i := slices.IndexFunc(words, func(word string) bool { return strings.Contains(word, "://") }); i >= 0 {
 			command += " " + strings.TrimSuffix(strings.TrimSuffix(words[i], ":"+sh.Tag), ":"+Version)
 		}
-		sh.other(command, "publishes what Slipway does not; run it under publishers")
+		advice := "publishes what Slipway does not; run it under publishers"
+		if strings.Contains(command, "sync") {
+			advice = "charts and their index go to charts.index.bucket; publish any other file under publishers"
+		}
+		sh.other(command, advice)
 		return true
 	}
 	switch name {
