@@ -92,7 +92,7 @@ func TestEveryConfigurationThatLoadsIsValid(t *testing.T) {
 		}
 	}
 	for _, name := range []string{"releaser/internal/publish/config/testdata/full.yaml", "releaser/internal/sample/tern.txtar",
-		"testdata/scripts/linkerd.txtar", "docs/configuration.md"} {
+		"testdata/linkerd/slipway.yaml", "docs/configuration.md"} {
 		if !loaded[name] {
 			t.Errorf("%s has no configuration that loads", name)
 		}

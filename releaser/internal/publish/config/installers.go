@@ -51,6 +51,8 @@ type InstallScript struct {
 	Dir      string   `yaml:"dir"`      // where it installs; default: ~/.local/bin, and /usr/local/bin for root
 	// VersionVariable names an environment variable that it reads in place of --version.
 	VersionVariable string `yaml:"versionVariable"`
+	// PrefixVariable names an environment variable. If that is set, the default of --dir is the folder bin below it.
+	PrefixVariable string `yaml:"prefixVariable"`
 }
 
 // A Listing is what a package manager says of a program.

@@ -17,6 +17,7 @@ func TestBadInstallers(t *testing.T) {
 		programs + "installScript: {channel: edge}":                                      `no channel "edge"`,
 		programs + "installScript: {binaries: [c]}":                                      `no download with the binary "c"`,
 		programs + "installScript: {dir: $HOME/bin}":                                     "Start it with / or ~/",
+		programs + "installScript: {prefixVariable: 'A}; b'}":                            "not a variable's name",
 		programs + "installScript: {versionVariable: 'A}; b'}":                           "not a variable's name",
 		programs + "homebrew: {}":                                                        "homebrew.github: this key is required",
 		programs + "homebrew: {github: x/tap, name: 1st}":                                "cannot name a formula",

@@ -60,6 +60,9 @@ func (c *checker) installScript(at string, script InstallScript) {
 	if script.Dir != "" && !strings.HasPrefix(script.Dir, "/") && !strings.HasPrefix(script.Dir, "~/") {
 		c.reject(at+".dir", "%q would depend on where the script is run\nStart it with / or ~/. No variable is expanded.", script.Dir)
 	}
+	if script.PrefixVariable != "" && !variableSyntax.MatchString(script.PrefixVariable) {
+		c.reject(at+".prefixVariable", "%q is not a variable's name\nWrite one in capitals, such as TERN_HOME.", script.PrefixVariable)
+	}
 	if script.VersionVariable != "" && !variableSyntax.MatchString(script.VersionVariable) {
 		c.reject(at+".versionVariable", "%q is not a variable's name\nWrite one in capitals, such as TERN_VERSION.", script.VersionVariable)
 	}

@@ -23,6 +23,8 @@ type Website struct {
 	Live []Live `yaml:"live"`
 	// Wait is how long a release polls those pages before it reports them as waiting.
 	Wait Duration `yaml:"wait"`
+	// FailAfterWait fails the release if those pages then lag. Announcements and publishers wait for a rerun.
+	FailAfterWait bool `yaml:"failAfterWait"`
 }
 
 // An Edit replaces group 1 of every match of Pattern in File.
@@ -108,6 +110,9 @@ func (c *checker) website() {
 	}
 	if site.Wait != 0 && len(site.Live) == 0 {
 		c.reject("website.wait", "there is no page to wait for\nList one under website.live, or remove this.")
+	}
+	if site.FailAfterWait && site.Wait == 0 {
+		c.reject("website.failAfterWait", "the site gets no time to deploy\nSet website.wait, as in wait: 5m.")
 	}
 	if dispatch := site.Dispatch; dispatch != nil {
 		c.channels("website.dispatch.channels", dispatch.Channels)

@@ -173,4 +173,8 @@ func TestLiveInstallScript(t *testing.T) {
 	l.box.ClearJournal()
 	equal(t, "with the site down", finding(l.release("v1.0.1"), "live").State, reconcile.Waiting)
 	equal(t, "requests to the site", len(slices.DeleteFunc(l.box.Journal(), func(r sandbox.Request) bool { return r.Service != sandbox.ServicePages })), 1)
+
+	l.configure("wait: 1h", "wait: 1s\n  failAfterWait: true")
+	_, err := l.try("v1.0.1")
+	failsWith(t, err, fault.ExitFailed, "the release is public, but the website does not serve the head")
 }

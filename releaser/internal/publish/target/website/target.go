@@ -99,14 +99,15 @@ func (l *Live) Plan(in target.Input) target.Plan {
 		return reconcile.Plan{Findings: findings}, err
 	}}}
 	if site.Config.Website.Wait > 0 {
-		plan.Wait = func(ctx context.Context, step *reconcile.Step) error { return l.wait(ctx, step, site) }
+		mustServe := site.Config.Website.FailAfterWait && !in.Withdrawing
+		plan.Wait = func(ctx context.Context, step *reconcile.Step) error { return l.wait(ctx, step, site, mustServe) }
 	}
 	return plan
 }
 
-// wait gives a deployment its time, and leaves the verdict to the read-back. A run that wrote nothing has started no deployment.
-func (l *Live) wait(ctx context.Context, step *reconcile.Step, site *Site) error {
-	if !step.RunChanged() {
+// wait gives a deployment its time, and without mustServe leaves the verdict to the read-back.
+func (l *Live) wait(ctx context.Context, step *reconcile.Step, site *Site, mustServe bool) error {
+	if !step.RunChanged() && !mustServe { // it has started no deployment
 		return nil
 	}
 	limit := time.Duration(site.Config.Website.Wait)
@@ -124,6 +125,9 @@ func (l *Live) wait(ctx context.Context, step *reconcile.Step, site *Site) error
 	switch {
 	case err == nil:
 		step.Did("the head is served")
+	case ctx.Err() == nil && waiting.Err() != nil && mustServe:
+		return fmt.Errorf("the release is public, but the website does not serve the head after %s\n"+
+			"`slipway verify` names the pages that lag. Once they are deployed, run the release again.", limit)
 	case ctx.Err() == nil && waiting.Err() != nil:
 		step.Warnf("the website does not serve the head after %s", limit)
 		step.Did("still waiting")
