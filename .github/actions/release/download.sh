@@ -23,7 +23,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 
 fetch() {
-  curl --fail --silent --show-error --location --retry 3 --connect-timeout 20 --max-time 300 --max-filesize 300M \
+  curl --fail --silent --show-error --location --retry 2 --connect-timeout 15 --speed-limit 100000 --speed-time 15 --max-filesize 300M \
     --output "$1" "$GITHUB_SERVER_URL/$ACTION_REPOSITORY/releases/download/$tag/$1" || give_up "$1 of $tag could not be downloaded"
 }
 
