@@ -69,13 +69,13 @@ func (w walker) parts(key string, fields []field) {
 type splitImage struct{ registry, repository, tag, digest field }
 
 func (s splitImage) edit(edit editor, certain bool) {
-	text := s.repository.value
-	if own := imageref.Split(text); s.registry.value != "" && !own.HasHost() {
+	text, own := s.repository.value, imageref.Split(s.repository.value)
+	usesRegistry := s.registry.value != "" && !own.HasHost()
+	if usesRegistry {
 		text = strings.TrimSuffix(s.registry.value, "/") + "/" + text
-	} else if s.registry = (field{}); own.HasTag || own.HasDigest {
+	} else if own.HasTag || own.HasDigest {
 		return // it is whole
 	}
-	own := imageref.Split(s.repository.value)
 	if !own.HasTag && !own.HasDigest {
 		text = imageref.Join(text, s.tag.value, "")
 	}
@@ -93,7 +93,7 @@ func (s splitImage) edit(edit editor, certain bool) {
 		return
 	}
 	repository := to.Repository
-	if s.registry.set != nil {
+	if usesRegistry {
 		// Other images may share the registry, so the repository stays as it is where it can.
 		registry, kept := strings.CutSuffix(to.Repository, "/"+own.Repository)
 		if repository = own.Repository; !kept {

@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/slipway/slipway/releaser/internal/cluster/state"
 	"github.com/slipway/slipway/releaser/internal/airgap"
 	"github.com/slipway/slipway/releaser/internal/airgap/airgaptest"
 	"github.com/slipway/slipway/releaser/internal/cluster/engine"
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
+	"github.com/slipway/slipway/releaser/internal/cluster/state"
 	"github.com/slipway/slipway/releaser/internal/fault"
 )
 

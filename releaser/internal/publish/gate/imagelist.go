@@ -165,7 +165,7 @@ func isInjected(pod *corev1.Pod, container string) bool {
 				InitContainers map[string]json.RawMessage `json:"f:initContainers"`
 			} `json:"f:spec"`
 		}
-		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.Raw, &fields) != nil {
+		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
 			continue
 		}
 		if fields.Spec.Containers[key] != nil || fields.Spec.InitContainers[key] != nil {

@@ -130,11 +130,12 @@ func (p *chartPlan) compare(ctx context.Context, l listing, read bool, onMismatc
 		inIndex = inIndex.With(reconcile.Stale, fmt.Sprintf("points at %q", entry.URLs))
 	}
 	findings := []reconcile.Finding{inIndex, archive}
-	if len(reconcile.Pending(findings)) > 0 && reconcile.Conflicts(findings) == nil {
+	conflicts := reconcile.Conflicts(findings) != nil
+	if len(reconcile.Pending(findings)) > 0 && !conflicts {
 		l.relist = inIndex.NeedsWrite()
 		p.lacking = append(p.lacking, l)
 	}
-	if l.pkg.Provenance == "" || reconcile.Conflicts(findings) != nil {
+	if l.pkg.Provenance == "" || conflicts {
 		return findings, nil
 	}
 	provenance, err := p.compareProvenance(ctx, l, read)
