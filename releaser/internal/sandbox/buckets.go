@@ -31,8 +31,10 @@ type Buckets struct {
 
 // A BucketPolicy says what a bucket allows. The zero one allows all to the Token, and nothing to others.
 type BucketPolicy struct {
-	// Deny lists what the Token may not do, of "list", "get", "put" and "delete".
+	// Deny lists what the Token may not do, of "list", "get", "put", "delete", "acl" (reading one) and "set acl".
 	Deny []string
+	// Public lets everybody get its objects, whatever their ACLs.
+	Public bool
 	// IgnoreConditions writes whatever the request's condition, as old S3 servers do.
 	IgnoreConditions bool
 }
@@ -187,8 +189,10 @@ func (s *objectStore) allows(req objectRequest, old Object, found bool) bool {
 	switch {
 	case req.verb == "get" && !found: // only one who may list learns that it is absent
 		return may("get") && may("list")
-	case req.verb == "get" && old.Public:
+	case req.verb == "get" && (old.Public || s.policy.Public):
 		return true
+	case req.verb == "put" && req.object.Public && !may("set acl"):
+		return false
 	case req.verb == "put" && found && req.deleteToReplace:
 		return may("put") && may("delete")
 	}

@@ -293,6 +293,30 @@ func TestMovingFromABranchToABucket(t *testing.T) {
 	must(l.verify("v1.0.0"))
 }
 
+func TestRoleThatCannotSeeACLsLocksNobodyOut(t *testing.T) {
+	const index = "gull/charts/index.yaml"
+	l := newSmallLab(t, pagesInS3).withBuckets()
+	l.buckets.Put(siteBucket, index, sandbox.Object{Data: earlierIndex, Public: true})
+	l.tag("v1.0.0")
+	l.buckets.SetPolicy(siteBucket, sandbox.BucketPolicy{Deny: []string{"acl", "set acl"}})
+	w, req := l.machine("v1.0.0")
+	if _, err := release.Run(t.Context(), w, req); err == nil || !strings.Contains(err.Error(), "allowed to set ACLs") {
+		t.Fatalf("got %v, want a refusal that names the right", err)
+	}
+	kept := l.buckets.Objects(siteBucket)[index]
+	equal(t, "the index, and whether it is public", []any{kept.Data, kept.Public}, []any{earlierIndex, true})
+
+	l.buckets.SetPolicy(siteBucket, sandbox.BucketPolicy{Deny: []string{"acl"}})
+	l.release("v1.0.0")
+	objects := l.buckets.Objects(siteBucket)
+	equal(t, "whether the index and the chart are public", objects[index].Public && objects["gull/charts/gull-1.0.0.tgz"].Public, true)
+
+	// A bucket that is public by its policy needs no right to ACLs.
+	l.buckets.SetPolicy(siteBucket, sandbox.BucketPolicy{Deny: []string{"acl", "set acl"}, Public: true})
+	l.ship("v1.1.0")
+	equal(t, "the index", l.indexedVersions(), []string{"0.9.0", "1.0.0", "1.1.0"})
+}
+
 // The gate and the build run in jobs that hold no secret.
 func TestJobWithNoCredentialsReadsABucket(t *testing.T) {
 	t.Parallel()

@@ -50,7 +50,7 @@ func (d *Drivers) openS3(ctx context.Context, at config.BucketURL) (*connection,
 	} else if options.Region == "" {
 		options.Region = "us-east-1" // which servers without regions expect
 	}
-	if d.AWS != nil {
+	if d.AWS != nil && options.Credentials != nil {
 		options.Credentials = d.AWS
 	}
 	if provider := options.Credentials; provider == nil {

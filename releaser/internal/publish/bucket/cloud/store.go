@@ -98,16 +98,14 @@ func (s *store) Write(ctx context.Context, name string, data []byte, version str
 	if err != nil {
 		return err
 	}
-	// In a bucket that is public by its objects' ACLs, a plain write would lock users out.
-	like := name
-	if version == "" {
-		like = path.Join(path.Dir(name), "index.yaml")
-	}
-	public, err := c.hasPublicACL(ctx, c.key(like))
-	if err = c.explain("reading the ACL of", like, err); retry.IsTransient(err) {
+	public, err := s.needsPublicACL(ctx, c, name, version == "")
+	if err != nil {
 		return err
 	}
-	return c.write(ctx, name, data, version, public)
+	if err = c.write(ctx, name, data, version, public); public && errors.Is(err, bucket.ErrDenied) {
+		return fmt.Errorf("%w They must also be allowed to set ACLs, since the files there are public by their own.", err)
+	}
+	return err
 }
 
 func (c *connection) write(ctx context.Context, name string, data []byte, version string, public bool) error {
