@@ -194,8 +194,12 @@ func (s *Sandbox) listen() error {
 func (s *Sandbox) Set(settings Settings) { s.settings.Store(&settings) }
 
 // Wait returns once no request is in flight. A stalled request is in flight
-// until its client hangs up.
-func (s *Sandbox) Wait() { s.flights.wait() }
+// until its client hangs up. Like the end of a process, it drops the kept connections:
+// net/http may hand a cancelled request's error to the next one on its connection.
+func (s *Sandbox) Wait() {
+	s.flights.wait()
+	s.carrier.CloseIdleConnections()
+}
 
 // Close ends stalled requests, waits for the others and stops the servers.
 // Afterwards nothing writes to the directory. Closing twice is harmless.
