@@ -42,7 +42,7 @@ const Assets = "assets"
 var reserved = []string{
 	"binaries", "images", "sboms", "gate", Assets + "/release.json*", Assets + "/checksums.txt*",
 	"homebrew", "krew", // of a dry run
-	"pages", "announce", "cosign.pub", "trusted_root.json", "website.diff", "website-dispatch.json", // of a dry run
+	"pages", "announce", "cosign.pub", "pubring.gpg", "trusted_root.json", "website.diff", "website-dispatch.json", // of a dry run
 }
 
 type manifest struct {
