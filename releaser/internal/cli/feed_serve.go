@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/slipway/slipway/releaser/feed"
 	"github.com/slipway/slipway/releaser/internal/cluster/feedserver"
 	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
 	"github.com/slipway/slipway/releaser/internal/fault"
@@ -105,6 +106,9 @@ func (a *app) serveFeed(ctx context.Context, f serveFlags) error {
 func (a *app) startMirror(ctx context.Context, f serveFlags) (m feedserver.Mirror, err error) {
 	m.Dir, m.Charts = f.dir, clusterFlags{plainHTTP: f.plainHTTP}.source()
 	m.Upstream = versioncheck.Endpoint{URL: f.upstream, Transport: m.Charts.Transport, PlainHTTP: f.plainHTTP, Retry: m.Charts.Retry, Keychain: m.Charts.Registry.Keychain}
+	m.Private = func(chart feed.Package) {
+		a.logLine(fmt.Sprintf("warning: chart %s %s is in a private registry, so it is not served; install it with --mirror", chart.Chart, chart.Version))
+	}
 	if m.Upstream.Trust.Keys, err = readKeyFlags(f.keys); err != nil {
 		return m, err
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
 	"github.com/slipway/slipway/releaser/internal/fault"
+	"github.com/slipway/slipway/releaser/internal/oci"
 )
 
 // A Mirror copies an endpoint into a folder. It asks on its own schedule, so
@@ -31,6 +32,8 @@ type Mirror struct {
 	Upstream versioncheck.Endpoint
 	// Charts fetches the charts of a feed.
 	Charts *source.Client
+	// Private, if set, hears of each chart that is left out because it needs a login of its own.
+	Private func(feed.Package)
 }
 
 // Name returns the name that the upstream's file has in the folder.
@@ -120,6 +123,11 @@ func pointers(f *feed.Feed) map[string][]byte {
 }
 
 func (m Mirror) copyCharts(ctx context.Context, out *folder, f *feed.Feed) {
+	// The copies are served to all who get the feed, so only the feed's own login may fetch them.
+	if c := m.Charts; c.Registry != nil && !airgap.IsAddress(m.Upstream.URL) {
+		anonymous := &oci.Client{Transport: c.Registry.Transport, PlainHTTP: c.Registry.PlainHTTP}
+		m.Charts = &source.Client{Transport: c.Transport, PlainHTTP: c.PlainHTTP, Retry: c.Retry, Registry: anonymous}
+	}
 	for _, channel := range f.Channels {
 		for _, release := range channel.Releases {
 			for _, chart := range release.Charts() {
@@ -145,7 +153,14 @@ func (m Mirror) copyChart(ctx context.Context, out *folder, chart feed.Package) 
 			if len(beside) > 0 { // whoever can read the feed can read those
 				chart.Locations = beside
 			}
-			if archive, err = m.Charts.Chart(ctx, m.Upstream.URL, chart); err != nil {
+			archive, err = m.Charts.Chart(ctx, m.Upstream.URL, chart)
+			if errors.Is(err, source.ErrLogin) && !airgap.IsAddress(m.Upstream.URL) {
+				if m.Private != nil {
+					m.Private(chart)
+				}
+				return
+			}
+			if err != nil {
 				out.problems = append(out.problems, err)
 				return
 			}

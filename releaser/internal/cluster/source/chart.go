@@ -29,6 +29,8 @@ var (
 	ErrDigest = errors.New("it is not the archive that the feed names")
 	// ErrMissing matches the error for a chart that every location says it does not have.
 	ErrMissing = errors.New("no location has the chart")
+	// ErrLogin matches the error for a chart in a registry that wants a login.
+	ErrLogin = errors.New("the registry wants a login")
 )
 
 // A Mirror holds under To what the feed locates under From. Both are prefixes
@@ -193,7 +195,7 @@ func unavailable(pkg feed.Package, places []string, problems []error) error {
 	case errors.Is(all, oci.ErrExpired):
 		return fault.Invalid("%s\nThe login has expired: an ECR password lasts 12 hours. Log in again, or name a copy with --mirror FROM=TO.", text)
 	case errors.Is(all, oci.ErrDenied):
-		return fault.Invalid("%s\nLog in to the registry (docker login), or name a copy with --mirror FROM=TO.", text)
+		return fault.Invalid("%s\n%w", text, hint{ErrLogin, "Log in to the registry (docker login), or name a copy with --mirror FROM=TO."})
 	case errors.Is(all, ErrDigest):
 		return fault.Refused("%s\n%w", text, hint{ErrDigest, "Nothing else is ever installed. Repair the mirror, or tell the project's maintainers."})
 	case errors.Is(all, fault.ErrInvalid):
