@@ -36,10 +36,11 @@ type Built struct {
 
 // Build fills dist.
 func (c *Candidate) Build(ctx context.Context, step *reconcile.Step) (*Built, error) {
-	// The network is idle meanwhile. If this fails, Compare tries again and reports it.
+	// The network is idle meanwhile. If these fail, Compare tries again and reports that.
 	var early sync.WaitGroup
 	defer early.Wait()
 	early.Go(func() { _ = c.site.Prefetch(ctx, c.tag.Channel) })
+	early.Go(func() { _, _ = c.Project.Claims(ctx) })
 	return c.build(ctx, step, c.source, nil, c.signChart)
 }
 
