@@ -55,7 +55,7 @@ func (p *plan) isTooFarBehind(ctx context.Context, earlier tree) (bool, error) {
 	}
 	listed, _ := p.product.listed(p.pins)
 	path, err := listed.Path(feed.Move{From: &at.Version, To: p.next.Tag})
-	return err != nil || len(path) > 1, nil
+	return err != nil || len(path) > 1, nil //nolint:nilerr // With no path, the step cannot be left out either.
 }
 
 func (p *plan) hold(reason, advice string) {

@@ -136,7 +136,7 @@ func (p *chartPlan) compare(ctx context.Context, l listing, read bool, onMismatc
 		p.lacking = append(p.lacking, l)
 	}
 	if l.pkg.Provenance == "" || conflicts {
-		return findings, nil
+		return findings, nil //nolint:nilerr // The findings hold the conflict.
 	}
 	provenance, err := p.compareProvenance(ctx, l, read)
 	return append(findings, provenance), err
