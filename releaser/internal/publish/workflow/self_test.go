@@ -54,7 +54,7 @@ func TestSlipwayRehearsesItsOwnRelease(t *testing.T) {
 		chart := "slipway-" + image.Name
 		contains(t, run(dist, "tar", "-xOf", "assets/"+chart+"-0.1.0.tgz", chart+"/values.yaml"), image.PullAs, "v0.1.0@"+image.Digest)
 	}
-	want := []string{"checksums.txt", "ghcr.io/slipway/slipway-injector", "ghcr.io/slipway/slipway-operator",
+	want := []string{"checksums.txt", "ghcr.io/slipway/slipway-injector", "ghcr.io/slipway/slipway-operator", "images.txt",
 		"kubectl-check_version-v0.1.0-linux-amd64.tar.gz", "slipway-crds-0.1.0.tgz", "slipway-injector-0.1.0.tgz", "slipway-operator-0.1.0.tgz",
 		"slipway-v0.1.0-linux-amd64.tar.gz"}
 	if slices.Sort(shipped); !slices.Equal(shipped, want) {
