@@ -22,7 +22,6 @@ import (
 	"github.com/slipway/slipway/releaser/internal/cluster/source"
 	"github.com/slipway/slipway/releaser/internal/cluster/versioncheck"
 	"github.com/slipway/slipway/releaser/internal/fault"
-	"github.com/slipway/slipway/releaser/internal/oci"
 )
 
 // A Mirror copies an endpoint into a folder. It asks on its own schedule, so
@@ -125,8 +124,7 @@ func pointers(f *feed.Feed) map[string][]byte {
 func (m Mirror) copyCharts(ctx context.Context, out *folder, f *feed.Feed) {
 	// The copies are served to all who get the feed, so only the feed's own login may fetch them.
 	if c := m.Charts; c.Registry != nil && !airgap.IsAddress(m.Upstream.URL) {
-		anonymous := &oci.Client{Transport: c.Registry.Transport, PlainHTTP: c.Registry.PlainHTTP}
-		m.Charts = &source.Client{Transport: c.Transport, PlainHTTP: c.PlainHTTP, Retry: c.Retry, Registry: anonymous}
+		m.Charts = &source.Client{Transport: c.Transport, PlainHTTP: c.PlainHTTP, Retry: c.Retry, Registry: c.Registry.Anonymous()}
 	}
 	for _, channel := range f.Channels {
 		for _, release := range channel.Releases {

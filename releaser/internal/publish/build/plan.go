@@ -100,7 +100,7 @@ func (p *plan) placeholderImages() map[string]config.ImageRef {
 // templates see the platform as it was first spelled.
 func (p *plan) target(at, name string, platform config.Platform) *target {
 	for _, t := range p.targets {
-		if t.name == name && gobuild.Canonical(t.Platform) == gobuild.Canonical(platform) {
+		if t.name == name && samePlatform(t.Platform, platform) {
 			return t
 		}
 	}

@@ -57,7 +57,7 @@ func (p *plan) shards() []Shard {
 // shortPlatform spells p as engines do in TARGETPLATFORM.
 func shortPlatform(p config.Platform) config.Platform {
 	os, arch, _ := p.Split()
-	if bare := config.Platform(os + "/" + arch); arch != "arm" && gobuild.Canonical(bare) == gobuild.Canonical(p) {
+	if bare := config.Platform(os + "/" + arch); arch != "arm" && samePlatform(bare, p) {
 		return bare
 	}
 	return gobuild.Canonical(p)
