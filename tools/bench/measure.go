@@ -43,7 +43,7 @@ func (s *site) measure(commands [][]string, env ...string) sample {
 // run adds a command's costs to the sample. The kernel's own account of memory
 // would mix in the children, which are Go's linker on every side.
 func (s *sample) run(cmd *exec.Cmd) error {
-	var output bytes.Buffer
+	output := timedLines{since: s.start}
 	cmd.Stdout, cmd.Stderr = &output, &output
 	if err := cmd.Start(); err != nil {
 		return err
@@ -57,14 +57,30 @@ func (s *sample) run(cmd *exec.Cmd) error {
 			kB, _ := strconv.ParseInt(strings.TrimSuffix(procField(status, "VmHWM"), " kB"), 10, 64)
 			s.memory = max(s.memory, kB<<10)
 		case err := <-done:
-			s.output = append(s.output, output.Bytes()...)
+			s.output = append(s.output, output.text...)
 			s.cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 			if err != nil {
-				return fmt.Errorf("%s: %w\n%s", cmd, err, &output)
+				return fmt.Errorf("%s: %w\n%s", cmd, err, output.text)
 			}
 			return nil
 		}
 	}
+}
+
+// timedLines starts each line with the seconds at which it was written.
+type timedLines struct {
+	since time.Time
+	text  []byte
+}
+
+func (l *timedLines) Write(data []byte) (int, error) {
+	for line := range bytes.Lines(data) {
+		if len(l.text) == 0 || l.text[len(l.text)-1] == '\n' {
+			l.text = fmt.Appendf(l.text, "%7.3f ", time.Since(l.since).Seconds())
+		}
+		l.text = append(l.text, line...)
+	}
+	return len(data), nil
 }
 
 func (s *site) loopbackBytes() int64 {
