@@ -15,10 +15,6 @@ import (
 	"github.com/slipway/slipway/releaser/internal/publish/sbom"
 )
 
-// maxCompilers bounds the go commands that run at once. Each uses every core to
-// compile; several are run only because linking does not, and it takes much memory.
-const maxCompilers = 4
-
 // linkBinaries works on platforms side by side, and on the binaries of one in turn.
 // Two go commands would each compile the packages that the cache still lacks.
 func (r *run) linkBinaries(ctx context.Context) error {
@@ -39,7 +35,7 @@ func (r *run) linkBinaries(ctx context.Context) error {
 	for _, platform := range platforms {
 		jobs = append(jobs, func(ctx context.Context) error { return r.linkPlatform(ctx, builder, platform) })
 	}
-	link := func() error { return runJobs(ctx, min(cores(), maxCompilers), jobs...) }
+	link := func() error { return runJobs(ctx, builder.ShareCores(len(platforms)), jobs...) }
 	defer r.warnOfUnstamped()
 	if r.WorkTree == nil {
 		return link()

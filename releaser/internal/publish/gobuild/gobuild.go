@@ -22,6 +22,7 @@ import (
 type Builder struct {
 	source    string
 	env       []string
+	atOnce    int      // the builds that share the cores
 	listings  sync.Map // of func() (packages, error), by target
 	forgotten sync.Map // of func() error, by module and commit
 }

@@ -16,7 +16,7 @@ import (
 
 // run runs the go command in p's module and returns its standard output.
 func (b *Builder) run(ctx context.Context, p program, t Target, args ...string) (string, error) {
-	env := slices.Concat(b.env, platformEnv(t.Platform), []string{"GOWORK=" + p.workFile, "PWD=" + p.moduleDir}, t.Env)
+	env := slices.Concat(b.env, platformEnv(t.Platform), []string{"GOWORK=" + p.workFile, "PWD=" + p.moduleDir}, b.withResources(t))
 	cmd := proc.Command(ctx, p.moduleDir, env, append([]string{"go"}, args...)...)
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
