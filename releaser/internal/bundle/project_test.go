@@ -127,7 +127,7 @@ func (p *project) sign(registry *oci.Client, key crypto.Signer, repository strin
 	want := wantSigned
 	want.Repository = p.signatures
 	attached := must(sign.Inspect(p.t.Context(), registry, repository, manifest.Digest.String(), signer.Accepts(), want))
-	check(attached.Add(p.t.Context(), signer, manifest, map[string]json.RawMessage{sign.PredicateSBOM: json.RawMessage(`{"spdxVersion":"SPDX-2.3"}`)}))
+	check(attached.Add(p.t.Context(), signer, oci.Subject{Descriptor: manifest}, map[string]json.RawMessage{sign.PredicateSBOM: json.RawMessage(`{"spdxVersion":"SPDX-2.3"}`)}))
 }
 
 const pods = `apiVersion: v1

@@ -28,11 +28,9 @@ import (
 )
 
 const (
-	// MaxTransfers is how many large blobs a client uploads at once.
+	// MaxTransfers is how many large blobs a client uploads at once. Small ones cost round
+	// trips and next to no bandwidth, so only [MaxRequests] bounds those.
 	MaxTransfers = 16
-	// MaxExchanges is how many small ones it uploads or checks besides. They cost
-	// round trips and next to no bandwidth.
-	MaxExchanges = MaxRequests - MaxTransfers
 
 	smallBlob = 256 << 10
 )
@@ -62,6 +60,8 @@ type Client struct {
 	writable  sync.Map                  // by repository: the credentials have opened an upload there
 	homes     slots[name.Repository]    // by registry and digest: where a blob was last seen
 	taggable  slots[*remote.Descriptor] // by repository and digest
+
+	noReferrers sync.Map // by repository: the referrers API did not answer when last asked
 }
 
 func (c *Client) init() {
@@ -72,7 +72,7 @@ func (c *Client) init() {
 				c.wire.base = httpx.New(httpx.Options{PlainHTTP: c.PlainHTTP})
 			}
 		}
-		c.transfers, c.exchanges = make(chan struct{}, MaxTransfers), make(chan struct{}, MaxExchanges)
+		c.transfers, c.exchanges = make(chan struct{}, MaxTransfers), make(chan struct{}, MaxRequests)
 		// The wire lies below credentials, so the two can share its pings and throttles.
 		c.anonymous = sync.OnceValue(func() *Client { return &Client{Transport: c.wire.base, PlainHTTP: c.PlainHTTP, wire: c.wire} })
 		c.shared = options(c.wire, remote.WithAuthFromKeychain(c.keychain()))

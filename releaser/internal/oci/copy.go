@@ -98,11 +98,8 @@ func (c *Client) ListReferrers(ctx context.Context, repository string, subject v
 		return false, err
 	}
 	ref := repo.Digest(subject.String())
-	if _, supported, err := c.askReferrers(ctx, ref); err != nil || supported {
-		return false, failure("listing the referrers of", ref.String(), err)
-	}
-	index, err := c.fallbackIndex(ctx, ref)
-	if err != nil {
+	index, fromAPI, err := c.referrersIndex(ctx, ref)
+	if err != nil || fromAPI {
 		return false, err
 	}
 	missing := slices.DeleteFunc(slices.Clone(referrers), func(d v1.Descriptor) bool {
@@ -111,5 +108,5 @@ func (c *Client) ListReferrers(ctx context.Context, repository string, subject v
 	if len(missing) == 0 {
 		return false, nil
 	}
-	return true, c.addToFallback(ctx, ref, missing)
+	return true, c.addToFallback(ctx, ref, index, missing)
 }

@@ -74,14 +74,38 @@ func (c *Client) Push(ctx context.Context, repository string, artifact Artifact)
 	return failure("pushing to", repository, c.push(ctx, repo, artifact))
 }
 
-// PushAs is [Client.Push] under a tag, for what is no version of anything, such
-// as signatures. Like [Client.Tag] it writes whatever the tag is now.
+// PushAs is [Client.Push] under a tag, for what is no version of anything.
+// Like [Client.Tag] it writes whatever the tag is now.
 func (c *Client) PushAs(ctx context.Context, reference string, artifact Artifact) error {
+	return c.AttachAs(ctx, reference, artifact, Subject{})
+}
+
+// A Subject is the manifest that a signature or a referrer is about.
+type Subject struct {
+	v1.Descriptor
+	// Await, if set, returns when the manifest has been pushed. An attachment's blobs go meanwhile, but no
+	// manifest of its own: some registries refuse a referrer without its subject, and
+	// only the subject names the source by which GHCR links a new package to its repository.
+	Await func() error
+}
+
+func (s Subject) await() error {
+	if s.Await == nil {
+		return nil
+	}
+	return s.Await()
+}
+
+// AttachAs is [Client.PushAs] for an artifact that is about another.
+func (c *Client) AttachAs(ctx context.Context, reference string, artifact Artifact, subject Subject) error {
 	ref, err := c.Reference(reference)
 	if err != nil {
 		return err
 	}
 	if err = c.pushParts(ctx, ref.Context(), artifact); err == nil {
+		err = subject.await()
+	}
+	if err == nil {
 		err = c.put(ctx, ref, artifact)
 	}
 	return failure("writing", reference, err)

@@ -45,16 +45,32 @@ func (c *Client) Referrers(ctx context.Context, repository, digest string) ([]v1
 	if err != nil {
 		return nil, err
 	}
-	subject := repo.Digest(digest)
-	listed, supported, err := c.askReferrers(ctx, subject)
-	if err != nil || supported {
-		return listed, failure("listing the referrers of", subject.String(), err)
-	}
-	index, err := c.fallbackIndex(ctx, subject)
+	index, _, err := c.referrersIndex(ctx, repo.Digest(digest))
 	if index == nil {
 		return nil, err
 	}
 	return index.Manifests, nil
+}
+
+// referrersIndex returns the answer of the referrers API, or without one that of [Client.fallbackIndex].
+func (c *Client) referrersIndex(ctx context.Context, subject name.Digest) (index *v1.IndexManifest, fromAPI bool, err error) {
+	fallback := sync.OnceValues(func() (*v1.IndexManifest, error) { return c.fallbackIndex(ctx, subject) })
+	var early sync.WaitGroup
+	defer early.Wait()
+	if _, lacked := c.noReferrers.Load(subject.Context().Name()); lacked {
+		early.Go(func() { _, _ = fallback() }) // it is likely to be needed, and its error is returned then
+	}
+	listed, supported, err := c.askReferrers(ctx, subject)
+	switch {
+	case err != nil:
+		return nil, false, failure("listing the referrers of", subject.String(), err)
+	case supported:
+		c.noReferrers.Delete(subject.Context().Name())
+		return &v1.IndexManifest{Manifests: listed}, true, nil
+	}
+	c.noReferrers.Store(subject.Context().Name(), true)
+	index, err = fallback()
+	return index, false, err
 }
 
 // AddReferrers attaches referrers to a manifest, which may be in another repository.
@@ -62,7 +78,7 @@ func (c *Client) Referrers(ctx context.Context, repository, digest string) ([]v1
 // Without the referrers API it writes the fallback tag once and last, with all of
 // them. So an interrupted call has listed none, and an immutable tag is whole.
 // The tag's other entries stay. The library would write it once for each referrer.
-func (c *Client) AddReferrers(ctx context.Context, repository string, subject v1.Descriptor, referrers ...Referrer) error {
+func (c *Client) AddReferrers(ctx context.Context, repository string, subject Subject, referrers ...Referrer) error {
 	repo, err := c.Repository(repository)
 	if err != nil {
 		return err
@@ -81,10 +97,11 @@ func (c *Client) AddReferrers(ctx context.Context, repository string, subject v1
 		return failure("attaching to", ref.String(), err)
 	}
 	// Verifiers go by this answer, and not by the OCI-Subject header of the push.
-	if _, supported, err := c.askReferrers(ctx, ref); err != nil || supported {
-		return failure("listing the referrers of", ref.String(), err)
+	index, fromAPI, err := c.referrersIndex(ctx, ref)
+	if err != nil || fromAPI {
+		return err
 	}
-	return c.addToFallback(ctx, ref, added)
+	return c.addToFallback(ctx, ref, index, added)
 }
 
 var nextPage = regexp.MustCompile(`<([^>]+)>;\s*rel="?next"?`)
@@ -166,12 +183,8 @@ func (c *Client) fallbackIndex(ctx context.Context, subject name.Digest) (*v1.In
 	return index, failure("reading", tag, err)
 }
 
-func (c *Client) addToFallback(ctx context.Context, subject name.Digest, added []v1.Descriptor) error {
+func (c *Client) addToFallback(ctx context.Context, subject name.Digest, index *v1.IndexManifest, added []v1.Descriptor) error {
 	tag := fallbackTag(subject)
-	index, err := c.fallbackIndex(ctx, subject)
-	if err != nil {
-		return err
-	}
 	if index == nil {
 		return fault.Refused("%s should list the referrers of a manifest, but names something else\n"+
 			"Find out who uses that tag, and delete it.", tag)
@@ -196,7 +209,7 @@ func (c *Client) addToFallback(ctx context.Context, subject name.Digest, added [
 }
 
 // pushReferrer stores a referrer by digest, and returns its entry in a list of referrers.
-func (c *Client) pushReferrer(ctx context.Context, repo name.Repository, subject v1.Descriptor, r Referrer,
+func (c *Client) pushReferrer(ctx context.Context, repo name.Repository, subject Subject, r Referrer,
 	pushConfig func() (v1.Descriptor, error)) (v1.Descriptor, error) {
 	var config, layer v1.Descriptor
 	var pushes errgroup.Group
@@ -208,6 +221,7 @@ func (c *Client) pushReferrer(ctx context.Context, repo name.Repository, subject
 		layer, err = c.pushBytes(ctx, repo, types.MediaType(r.ArtifactType), r.Data)
 		return err
 	})
+	pushes.Go(subject.await)
 	if err := pushes.Wait(); err != nil {
 		return v1.Descriptor{}, err
 	}

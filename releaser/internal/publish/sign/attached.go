@@ -99,12 +99,12 @@ func (a *Attached) LacksAttestations() bool {
 	return len(without(slices.Concat(a.MissingTags, a.MissingBundles), PredicateSignature)) > 0
 }
 
-// Add writes what is missing beside the manifest, which the repository must have.
+// Add writes what is missing beside the manifest.
 // Predicates holds those of the attestations, by type.
 //
 // A failed write does not stop the others. So if another run writes the same
 // immutable tags meanwhile, each is whole by one of the two.
-func (a *Attached) Add(ctx context.Context, signer Signer, manifest v1.Descriptor, predicates map[string]json.RawMessage) error {
+func (a *Attached) Add(ctx context.Context, signer Signer, manifest oci.Subject, predicates map[string]json.RawMessage) error {
 	if signer.NoBundles && len(a.MissingBundles) > 0 {
 		return fault.Invalid("%s lacks a Sigstore bundle, and a key that signs with SHA-512 makes none\n"+
 			"To repair this release, put the key that signed it back in sign.key, without sign.digestAlgorithm.", a.subject)
@@ -127,10 +127,10 @@ func (a *Attached) Add(ctx context.Context, signer Signer, manifest v1.Descripto
 	statement := func(predicateType string) (signed, error) { return statements[predicateType]() }
 	var writes errgroup.Group
 	if slices.Contains(a.MissingTags, PredicateSignature) {
-		writes.Go(func() error { return a.writeSignature(ctx, signer) })
+		writes.Go(func() error { return a.writeSignature(ctx, signer, manifest) })
 	}
 	if missing := without(a.MissingTags, PredicateSignature); len(missing) > 0 {
-		writes.Go(func() error { return a.writeAttestations(ctx, signer, missing, statement) })
+		writes.Go(func() error { return a.writeAttestations(ctx, signer, manifest, missing, statement) })
 	}
 	if len(a.MissingBundles) > 0 {
 		writes.Go(func() error { return a.writeBundles(ctx, manifest, statement) })

@@ -70,7 +70,7 @@ func (a *Attached) judgeBundle(data []byte, trust Trust) string {
 	return predicateTypeOf(parsed.GetDsseEnvelope(), a.subject)
 }
 
-func (a *Attached) writeBundles(ctx context.Context, manifest v1.Descriptor, statement func(predicateType string) (signed, error)) error {
+func (a *Attached) writeBundles(ctx context.Context, manifest oci.Subject, statement func(predicateType string) (signed, error)) error {
 	referrers, err := mapAll(a.MissingBundles, func(predicateType string) (oci.Referrer, error) {
 		made, err := statement(predicateType)
 		if err != nil {

@@ -118,7 +118,7 @@ func (w *world) run(ctx context.Context, signer sign.Signer, want sign.Want) err
 	if err != nil {
 		return err
 	}
-	return attached.Add(ctx, signer, w.image, predicates)
+	return attached.Add(ctx, signer, oci.Subject{Descriptor: w.image}, predicates)
 }
 
 // lacks wants so many signatures and attestations to be missing from each format.
@@ -248,6 +248,31 @@ func TestFailedListOfReferrersIsNoAbsence(t *testing.T) {
 	if err := w.run(t.Context(), sign.Signer{Key: newKey()}, all); !retry.IsTransient(err) || len(w.Writes()) > 0 {
 		t.Errorf("got %v, and the writes %q", err, w.Writes())
 	}
+}
+
+func TestOnlyBlobsGoBeforeTheSubject(t *testing.T) {
+	w, signer := newWorld(t, sandbox.Settings{}), sign.Signer{Key: newKey()}
+	attached := must(sign.Inspect(t.Context(), w.client(), repo, w.image.Digest.String(), signer.Accepts(), all))
+	failed := errors.New("the subject's push failed")
+	err := attached.Add(t.Context(), signer, oci.Subject{Descriptor: w.image, Await: func() error { return failed }}, predicates)
+	if blobs := w.count("put blob"); !errors.Is(err, failed) || blobs == 0 || blobs != len(w.Writes()) {
+		t.Errorf("got %v, and the writes %q", err, w.Writes())
+	}
+}
+
+func TestReferrersAPIThatAppearsIsUsed(t *testing.T) {
+	w, signer := newWorld(t, sandbox.Settings{}), sign.Signer{Key: newKey()}
+	client := w.client()
+	attached := must(sign.Inspect(t.Context(), client, repo, w.image.Digest.String(), signer.Accepts(), all))
+	w.Set(sandbox.Settings{Referrers: true})
+	// The client expects to need the fallback tag. A failure to read it must not count.
+	w.Intercept(sandbox.Once("registry "+repo+": HEAD manifests/"+w.tag(""), sandbox.Fault{Kind: sandbox.Fail}))
+	w.ClearJournal()
+	ok(t, attached.Add(t.Context(), signer, oci.Subject{Descriptor: w.image}, predicates))
+	if _, written := w.Registry.Tags(repo)[w.tag("")]; written || w.count("HEAD manifests/"+w.tag("")) == 0 {
+		t.Errorf("the fallback tag is written (%t), or was not read ahead", written)
+	}
+	w.lacks(signer.Accepts(), all, 0, 0)
 }
 
 func TestLoggedSignatures(t *testing.T) {

@@ -111,7 +111,7 @@ func (a *Attached) readTag(ctx context.Context, suffix string, wanted []string,
 
 // writeSignature adds a signature to those that [Inspect] found. Of two runs that sign at
 // once the later replaces the earlier, and either signature will do.
-func (a *Attached) writeSignature(ctx context.Context, signer Signer) error {
+func (a *Attached) writeSignature(ctx context.Context, signer Signer, manifest oci.Subject) error {
 	claim, err := payload.Cosign{Image: a.subject}.MarshalJSON()
 	if err != nil {
 		return err
@@ -134,10 +134,11 @@ func (a *Attached) writeSignature(ctx context.Context, signer Signer) error {
 	if err != nil {
 		return err
 	}
-	return a.writeTag(ctx, "sig", a.signatures, layer)
+	return a.writeTag(ctx, manifest, "sig", a.signatures, layer)
 }
 
-func (a *Attached) writeAttestations(ctx context.Context, signer Signer, missing []string, statement func(predicateType string) (signed, error)) error {
+func (a *Attached) writeAttestations(ctx context.Context, signer Signer, manifest oci.Subject, missing []string,
+	statement func(predicateType string) (signed, error)) error {
 	layers, err := mapAll(missing, func(predicateType string) (cosignoci.Signature, error) {
 		made, err := statement(predicateType)
 		if err != nil {
@@ -158,10 +159,10 @@ func (a *Attached) writeAttestations(ctx context.Context, signer Signer, missing
 	if err != nil {
 		return err
 	}
-	return a.writeTag(ctx, "att", a.attestations, layers...)
+	return a.writeTag(ctx, manifest, "att", a.attestations, layers...)
 }
 
-func (a *Attached) writeTag(ctx context.Context, suffix string, kept []mutate.Addendum, added ...cosignoci.Signature) error {
+func (a *Attached) writeTag(ctx context.Context, manifest oci.Subject, suffix string, kept []mutate.Addendum, added ...cosignoci.Signature) error {
 	all := slices.Clone(kept)
 	for _, layer := range added {
 		annotations, err := layer.Annotations()
@@ -175,5 +176,5 @@ func (a *Attached) writeTag(ctx context.Context, suffix string, kept []mutate.Ad
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", a.tag(suffix), oci.Classify(err))
 	}
-	return a.client.PushAs(ctx, a.tag(suffix).String(), holder)
+	return a.client.AttachAs(ctx, a.tag(suffix).String(), holder, manifest)
 }

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -120,7 +122,7 @@ func (t *Target) trustFor(ctx context.Context, in target.Input) (sign.Trust, err
 	return trust, err
 }
 
-// complete writes what is missing. The content goes first, since some registries refuse a referrer without its subject.
+// complete writes what is missing. It signs while the content is pushed.
 func (t *Target) complete(ctx context.Context, step *reconcile.Step, in target.Input, at record.Location, have observed) (err error) {
 	var built target.Manifest
 	if !have.complete || have.lacksAttestations() {
@@ -128,12 +130,20 @@ func (t *Target) complete(ctx context.Context, step *reconcile.Step, in target.I
 			return err
 		}
 	}
-	if !have.complete {
-		step.Log("pushing " + at.Repository)
-		if err := t.Client.Push(ctx, at.Repository, built.Artifact); err != nil {
-			return err
+	push := sync.OnceValue(func() error {
+		if have.complete {
+			return nil
 		}
-	}
+		step.Log("pushing " + at.Repository)
+		return t.Client.Push(ctx, at.Repository, built.Artifact)
+	})
+	signed := make(chan error)
+	go func() { signed <- t.attach(ctx, in, at, have, built, push) }()
+	return cmp.Or(push(), <-signed)
+}
+
+// attach adds the signatures and attestations that are missing. Await returns when the content is there.
+func (t *Target) attach(ctx context.Context, in target.Input, at record.Location, have observed, built target.Manifest, await func() error) (err error) {
 	if !slices.ContainsFunc(have.attached, func(a *sign.Attached) bool { return !a.Whole() }) {
 		return nil
 	}
@@ -159,7 +169,7 @@ func (t *Target) complete(ctx context.Context, step *reconcile.Step, in target.I
 			if !listed {
 				return fmt.Errorf("the record names %s, which %s does not list", digest, at.ByDigest())
 			}
-			return have.attached[i].Add(ctx, signer, manifest, predicates)
+			return have.attached[i].Add(ctx, signer, oci.Subject{Descriptor: manifest, Await: await}, predicates)
 		})
 	}
 	return writes.Wait()
