@@ -79,6 +79,25 @@ func TestSnapshotDownloadsOnlyWhatIsRead(t *testing.T) {
 	failsWith(t, err, "does not appear to be a git repository")
 }
 
+func TestACommitThatManyAskForIsFetchedOnce(t *testing.T) {
+	t.Parallel()
+	box, remote, bare := server(t)
+	work, _ := project(t)
+	work.Push(bare.Dir)
+	requests := func(askers int) int {
+		s := gittest.NewScratch(t, nil)
+		refs := must(s.ListRefs(t.Context(), remote))
+		box.ClearJournal()
+		var asking sync.WaitGroup
+		for range askers {
+			asking.Go(func() { must(s.SnapshotIn(t.Context(), remote, refs, mainRef)) })
+		}
+		asking.Wait()
+		return len(box.Journal())
+	}
+	equal(t, requests(4), requests(1))
+}
+
 func TestPushIsAnAtomicCompareAndSwap(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()

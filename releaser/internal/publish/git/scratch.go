@@ -22,7 +22,8 @@ type Scratch struct {
 	objects  *objectReader // of the pool
 	listers  listers
 
-	fetching sync.Mutex // one fetch of history at a time
+	fetching    sync.Mutex // one fetch of history at a time
+	fetchingTip sync.Map   // of *sync.Mutex, by commit
 
 	mu      sync.Mutex
 	fetched map[ID]bool // in the history store

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 )
 
 // A Snapshot is the files of one commit of a remote, without its history.
@@ -34,6 +35,10 @@ func (s *Scratch) Snapshot(ctx context.Context, remote Remote, ref string) (*Sna
 // request if the ref is absent, or if this Scratch has seen or made its commit.
 func (s *Scratch) SnapshotIn(ctx context.Context, remote Remote, refs Refs, ref string) (*Snapshot, error) {
 	commit := refs.ByName[ref].Peeled
+	// Checks that run side by side ask for the same commit.
+	turn, _ := s.fetchingTip.LoadOrStore(commit, new(sync.Mutex))
+	turn.(*sync.Mutex).Lock()
+	defer turn.(*sync.Mutex).Unlock()
 	s.mu.Lock()
 	_, known := s.tips[commit]
 	s.mu.Unlock()

@@ -57,20 +57,29 @@ func (r *repository) offers(entry chart.Entry, pkg feed.Package) bool {
 	return len(entry.URLs) > 0 && (entry.URLs[0] == r.link(pkg) || entry.URLs[0] == url.PathEscape(ArchiveName(pkg)))
 }
 
-// Prefetch downloads a channel's index, so that a later plan need not wait for it.
+// Prefetch downloads the files that a plan for a channel reads, so that it need not wait for them.
 func (s *Site) Prefetch(ctx context.Context, channel string) error {
-	if s.Config.Charts.Index == nil {
-		return nil
+	files := map[place][]string{}
+	if !s.Config.Pages.None {
+		files[s.pagesPlace()] = []string{VersionFile}
 	}
-	folder, err := IndexFolder(s.Config, channel)
-	if err != nil {
-		return err
+	if s.Config.Charts.Index != nil {
+		folder, err := IndexFolder(s.Config, channel)
+		if err != nil {
+			return err
+		}
+		files[s.indexPlace()] = append(files[s.indexPlace()], path.Join(folder, indexFile))
 	}
-	branch, err := s.tree(ctx, s.indexPlace())
-	if err != nil {
-		return err
+	for at, names := range files {
+		branch, err := s.tree(ctx, at)
+		if err == nil {
+			err = branch.Prefetch(ctx, names...)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return branch.Prefetch(ctx, path.Join(folder, indexFile))
+	return nil
 }
 
 // IndexLists reports whether a channel's index has a chart's version. It reads the index's branch and nothing else.

@@ -48,14 +48,16 @@ func ship(ctx context.Context, steps *reconcile.Runner, p *project.Project, list
 	}
 	// A name may have been taken while the gate ran. Once one is given, all must be.
 	preflight := func(ctx context.Context, step *reconcile.Step) error {
-		if err := list.Preflight(ctx, step, in); err != nil {
-			return err
-		}
 		seals, err := p.Seals()
 		if err != nil {
 			return err
 		}
-		return step.Retry().Do(ctx, func() error { return seals.CheckNotAbandoned(ctx, in.Tag.Name) })
+		return target.CheckAll(
+			func() error { return list.Preflight(ctx, step, in) },
+			func() error {
+				return step.Retry().Do(ctx, func() error { return seals.CheckNotAbandoned(ctx, in.Tag.Name) })
+			},
+		)
 	}
 	if err := publish(ctx, steps, list, in, preflight); err != nil {
 		return nil, err
