@@ -37,7 +37,12 @@ func StartCluster(t testing.TB, registries ...*Registry) *Cluster {
 	t.Helper()
 	c := &Cluster{Name: "testbed-" + strings.ToLower(rand.Text()[:8]), Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	kind := provider()
-	t.Cleanup(func() { must(t, kind.Delete(c.Name, c.Kubeconfig)) })
+	t.Cleanup(func() {
+		if c.node != nil && usesPodman() { // which would give it ten seconds to shut down
+			_ = kindexec.Command("podman", "kill", c.node.String()).Run()
+		}
+		must(t, kind.Delete(c.Name, c.Kubeconfig))
+	})
 	config := v1alpha4.Cluster{ContainerdConfigPatches: []string{
 		fmt.Sprintf("[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = %q", hostsDir),
 	}}
@@ -148,8 +153,10 @@ func (c *Cluster) pullFrom(t testing.TB, registry, relay string) {
 	must(t, nodeutils.WriteFile(c.node, hostsDir+"/"+registry+"/hosts.toml", hosts))
 }
 
+func usesPodman() bool { return os.Getenv("KIND_EXPERIMENTAL_PROVIDER") == "podman" }
+
 func provider() *cluster.Provider {
-	if os.Getenv("KIND_EXPERIMENTAL_PROVIDER") == "podman" {
+	if usesPodman() {
 		return cluster.NewProvider(cluster.ProviderWithPodman())
 	}
 	return cluster.NewProvider(cluster.ProviderWithDocker())

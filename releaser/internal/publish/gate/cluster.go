@@ -189,7 +189,7 @@ func (r *run) onKind(ctx context.Context, e containerEngine, kind *v1alpha4.Clus
 			return r.explainStart(ctx, k, err)
 		}
 	}
-	c.env = k.env(e)
+	c.env = k.env()
 	r.noteCluster(kind, c.kubernetes)
 	if err = r.equip(ctx, c, kind); err == nil {
 		err = r.exercise(ctx, c, todo)

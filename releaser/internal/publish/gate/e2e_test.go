@@ -72,13 +72,15 @@ func TestKindRunsTheCandidateUnderEveryName(t *testing.T) {
 			{Name: "look", Command: shell(`set -e
 				echo "$KIND_CLUSTER_NAME" >cluster
 				kubectl get nodes -l tern.test/zone=a -o name >nodes
+				kubectl -n kube-system get pods -l component=kube-controller-manager -o jsonpath='{..command}' >manager
 				helm list -A -q >releases
 				kubectl -n tern logs -l role=form --all-containers >logs
 				kubectl -n tern get pods -l role=form -o jsonpath='{..imageID}' >digests
 				kubectl -n tern get pod test -o jsonpath='{.status.phase}' >test`)},
 		},
 	})
-	write(t, filepath.Join(c.Source, "kind.yaml"), "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nnodes: [{role: control-plane, labels: {tern.test/zone: a}}]")
+	write(t, filepath.Join(c.Source, "kind.yaml"), kindHead+`nodes: [{role: control-plane, labels: {tern.test/zone: a}}]
+kubeadmConfigPatches: ['{kind: ClusterConfiguration, controllerManager: {extraArgs: {kube-api-qps: "40"}}}']`)
 	c.addApp(appIndex(t, "candidate"), registry.Host+"/acme/app", "pull.tern.test/app")
 	c.Packages = []Package{
 		{Name: "partials", Archive: packaged(t, "partials")},
@@ -103,6 +105,9 @@ func TestKindRunsTheCandidateUnderEveryName(t *testing.T) {
 	const containers = 3 * 4 // pull policies times references
 	equal(t, read(t, c.Source, "logs"), strings.Repeat("build candidate\n", containers))
 	equal(t, strings.Count(read(t, c.Source, "digests"), "@"+c.Vars.Images["app"].Digest), containers)
+	for _, flag := range []string{"--kube-api-burst=300", "--kube-api-qps=40", "--enable-hostpath-provisioner=true"} { // the gate's, the project's, kind's
+		equal(t, strings.Count(read(t, c.Source, "manager"), flag), 1)
+	}
 	equal(t, read(t, c.Source, "test"), "Succeeded")
 	equal(t, read(t, c.Source, "releases"), "crds\ntern-core\n")
 	equal(t, read(t, c.Source, "own"), usersConfig+"\n")

@@ -33,6 +33,7 @@ const (
 // temporary folder: given none, kind would edit the user's.
 type kindCluster struct {
 	name     string
+	engine   containerEngine
 	provider *cluster.Provider
 	dir      string
 }
@@ -42,14 +43,14 @@ func newKindCluster(e containerEngine) (*kindCluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &kindCluster{name: "slipway-" + strings.ToLower(rand.Text()[:8]), provider: e.provider(), dir: dir}, nil
+	return &kindCluster{name: "slipway-" + strings.ToLower(rand.Text()[:8]), engine: e, provider: e.provider(), dir: dir}, nil
 }
 
 func (k *kindCluster) kubeconfig() string { return filepath.Join(k.dir, "kubeconfig") }
 
 // env points kubectl, helm and the kind program at the cluster.
-func (k *kindCluster) env(e containerEngine) []string {
-	return []string{"KUBECONFIG=" + k.kubeconfig(), "KIND_CLUSTER_NAME=" + k.name, "KIND_EXPERIMENTAL_PROVIDER=" + string(e)}
+func (k *kindCluster) env() []string {
+	return []string{"KUBECONFIG=" + k.kubeconfig(), "KIND_CLUSTER_NAME=" + k.name, "KIND_EXPERIMENTAL_PROVIDER=" + string(k.engine)}
 }
 
 func (k *kindCluster) start(ctx context.Context, kind *v1alpha4.Cluster) (*testCluster, error) {
@@ -85,7 +86,7 @@ func (k *kindCluster) create(ctx context.Context, kind *v1alpha4.Cluster) error 
 	case <-ctx.Done():
 	}
 	for giveUp := time.After(abortTimeout); ; {
-		_ = k.provider.Delete(k.name, k.kubeconfig()) // delete has the last word
+		_ = k.deleteNodes() // delete has the last word
 		select {
 		case <-created:
 			return ctx.Err()
@@ -96,25 +97,48 @@ func (k *kindCluster) create(ctx context.Context, kind *v1alpha4.Cluster) error 
 	}
 }
 
-// awaitDNS waits for CoreDNS, which in turn needs a ready node and a pod network.
+// awaitDNS waits for a replica of CoreDNS, which in turn needs a ready node and a pod network.
+// One answers as well as all, and the next may be a whole period of its probe behind.
 func awaitDNS(ctx context.Context, client kubernetes.Interface) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	dns := health.Object{GroupKind: schema.GroupKind{Group: "apps", Kind: "Deployment"}, Namespace: "kube-system", Name: "coredns"}
-	if _, err := client.AppsV1().Deployments(dns.Namespace).Get(ctx, dns.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		return nil // the kind configuration leaves it out
+	// This ends the wait early if the pods cannot start, and says why.
+	rolledOut := make(chan error, 1)
+	go func() { rolledOut <- health.Checker{Client: client}.RolledOut(ctx, []health.Object{dns}) }()
+	for {
+		// The kind configuration may leave it out.
+		live, err := client.AppsV1().Deployments(dns.Namespace).Get(ctx, dns.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) || err == nil && live.Status.AvailableReplicas > 0 {
+			return nil
+		}
+		select {
+		case err := <-rolledOut:
+			if err != nil {
+				return fmt.Errorf("the cluster did not become ready: %w", err)
+			}
+			return nil
+		case <-time.After(pollInterval):
+		}
 	}
-	if err := (health.Checker{Client: client}).RolledOut(ctx, []health.Object{dns}); err != nil {
-		return fmt.Errorf("the cluster did not become ready: %w", err)
-	}
-	return nil
 }
 
 func (k *kindCluster) delete() error {
-	if err := k.provider.Delete(k.name, k.kubeconfig()); err != nil {
+	if err := k.deleteNodes(); err != nil {
 		return errors.Join(fmt.Errorf("deleting the kind cluster: %w\nRun `kind delete cluster --name %s`.", withOutput(err), k.name), os.RemoveAll(k.dir))
 	}
 	return os.RemoveAll(k.dir)
+}
+
+// deleteNodes kills podman's nodes first, as Docker does by itself. Podman would give each ten seconds to shut down.
+func (k *kindCluster) deleteNodes() error {
+	if k.engine == "podman" {
+		nodes, _ := k.provider.ListNodes(k.name) // what goes wrong here, Delete does more slowly or reports
+		for _, node := range nodes {
+			_ = kindexec.Command("podman", "kill", node.String()).Run()
+		}
+	}
+	return k.provider.Delete(k.name, k.kubeconfig())
 }
 
 // withOutput adds the end of a failed command's output, which kind leaves out of its message.

@@ -31,6 +31,10 @@ const (
 	hostsPatch = "[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"" + hostsDir + "\"\n"
 )
 
+// burstPatch spares the controller manager the five seconds for which its own rate limit holds it back
+// as it starts. The limit on its steady rate stays. Kind converts the patch for every version of kubeadm.
+const burstPatch = `{kind: ClusterConfiguration, controllerManager: {extraArgs: {kube-api-burst: "300"}}}`
+
 // kindConfigs returns a configuration for each of gate.kind.images. An override replaces them all.
 func kindConfigs(cfg *config.Config, source, override string, images []candidateImage) (kinds []*v1alpha4.Cluster, err error) {
 	choices := cfg.Gate.Kind.Images
@@ -63,6 +67,7 @@ func kindConfig(cfg *config.Config, source, override string, images []candidateI
 	}
 	v1alpha4.SetDefaultsCluster(kind)
 	kind.ContainerdConfigPatches = append(kind.ContainerdConfigPatches, hostsPatch)
+	kind.KubeadmConfigPatches = slices.Insert(kind.KubeadmConfigPatches, 0, burstPatch) // the project's own come later, and win
 	for i := range kind.Nodes {
 		node := &kind.Nodes[i]
 		node.Image = cmp.Or(override, cfg.Gate.Kind.Image, node.Image)
