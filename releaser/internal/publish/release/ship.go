@@ -48,16 +48,15 @@ func ship(ctx context.Context, steps *reconcile.Runner, p *project.Project, list
 	}
 	// A name may have been taken while the gate ran. Once one is given, all must be.
 	preflight := func(ctx context.Context, step *reconcile.Step) error {
+		if err := list.Preflight(ctx, step, in); err != nil {
+			return err
+		}
+		// This look comes last, since the others may have waited long for a registry.
 		seals, err := p.Seals()
 		if err != nil {
 			return err
 		}
-		return target.CheckAll(
-			func() error { return list.Preflight(ctx, step, in) },
-			func() error {
-				return step.Retry().Do(ctx, func() error { return seals.CheckNotAbandoned(ctx, in.Tag.Name) })
-			},
-		)
+		return step.Retry().Do(ctx, func() error { return seals.CheckNotAbandoned(ctx, in.Tag.Name) })
 	}
 	if err := publish(ctx, steps, list, in, preflight); err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -37,6 +38,7 @@ type observed struct {
 
 // signedManifest compares an image or a chart by digest, with its signatures and attestations.
 func (t *Target) signedManifest(in target.Input, at record.Location) reconcile.Planner {
+	var tried atomic.Bool
 	return func(ctx context.Context, step *reconcile.Step) (reconcile.Plan, error) {
 		have, err := t.inspect(ctx, in, at)
 		if err != nil {
@@ -46,7 +48,9 @@ func (t *Target) signedManifest(in target.Input, at record.Location) reconcile.P
 		if lacks := have.lacks(); len(lacks) > 0 {
 			finding = finding.With(reconcile.Missing, at.Digest+" lacks its "+strings.Join(lacks, ", "))
 		}
-		return reconcile.Planned(finding, func(ctx context.Context) error { return t.complete(ctx, step, in, at, have) }), nil
+		return reconcile.Planned(finding, func(ctx context.Context) error {
+			return t.complete(ctx, step, in, at, have, tried.Swap(true))
+		}), nil
 	}
 }
 
@@ -122,8 +126,9 @@ func (t *Target) trustFor(ctx context.Context, in target.Input) (sign.Trust, err
 	return trust, err
 }
 
-// complete writes what is missing. It signs while the content is pushed.
-func (t *Target) complete(ctx context.Context, step *reconcile.Step, in target.Input, at record.Location, have observed) (err error) {
+// complete writes what is missing. The first try signs while the content is pushed. A later one pushes
+// first, since each signature may cost a call to a KMS and an entry in a public log.
+func (t *Target) complete(ctx context.Context, step *reconcile.Step, in target.Input, at record.Location, have observed, isRetry bool) (err error) {
 	var built target.Manifest
 	if !have.complete || have.lacksAttestations() {
 		if built, err = in.Artifacts.Manifest(ctx, step, at); err != nil {
@@ -137,6 +142,9 @@ func (t *Target) complete(ctx context.Context, step *reconcile.Step, in target.I
 		step.Log("pushing " + at.Repository)
 		return t.Client.Push(ctx, at.Repository, built.Artifact)
 	})
+	if isRetry && push() != nil {
+		return push()
+	}
 	signed := make(chan error)
 	go func() { signed <- t.attach(ctx, in, at, have, built, push) }()
 	return cmp.Or(push(), <-signed)
