@@ -214,7 +214,7 @@ func TestKindRefusesBadCandidates(t *testing.T) {
 // testManifests leaves the cluster as it found it, but for the images on its node.
 func testManifests(t *testing.T, shared *testCluster, index v1.ImageIndex, chart string) {
 	c := *shared
-	c.env, c.equipped = c.kind.env(must(findEngine(t.Context(), os.Environ()))), must(c.namespaceNames(t.Context()))
+	c.env, c.equipped = c.kind.env(), must(c.namespaceNames(t.Context()))
 	const route = "---\n{apiVersion: tern.test/v1, kind: Route, metadata: {name: main, namespace: plain}}\n"
 	crd := read(t, "testdata/charts/crds/templates/crd.yaml")
 	earlier := map[string]string{"install.yaml": crd + server("plain", "a", imageRepository+":v1.1.0", "serve") + "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: old}}"}

@@ -39,7 +39,7 @@ func TestBuildsShareTheMachine(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 			if built.SHA256 != plain.SHA256 {
-				t.Error("the settings have changed the binary")
+				t.Error("the settings have reached the binary's build information")
 			}
 		})
 	}
