@@ -26,26 +26,23 @@ func (o Only) hasImage(p config.Platform) bool {
 
 func samePlatform(a, b config.Platform) bool { return gobuild.Canonical(a) == gobuild.Canonical(b) }
 
-// Check refuses a platform for which the configuration builds nothing, if it builds for any.
+// Check refuses a platform that no download or image lists, if they list any.
 func (o Only) Check(cfg *config.Config) error {
-	var listed []string
-	found := o.Platform == ""
-	note := func(platforms []config.Platform, has func(config.Platform) bool) {
-		for _, p := range platforms {
-			listed, found = append(listed, string(p)), found || has(p)
-		}
-	}
+	var platforms []config.Platform
 	for _, d := range cfg.Downloads {
-		note(d.Platforms, o.hasDownload)
+		platforms = append(platforms, d.Platforms...)
 	}
 	for _, m := range cfg.Images {
-		note(m.Platforms, Only{Platform: o.Platform}.hasImage)
+		platforms = append(platforms, m.Platforms...)
 	}
-	if found || len(listed) == 0 {
+	if o.Platform == "" || len(platforms) == 0 || slices.ContainsFunc(platforms, o.hasDownload) {
 		return nil
 	}
-	slices.Sort(listed)
-	return fault.Invalid("no download or image is built for %s\nGive --platform one of %s.", o.Platform, strings.Join(slices.Compact(listed), ", "))
+	var listed []string
+	for _, p := range slices.Compact(slices.Sorted(slices.Values(platforms))) {
+		listed = append(listed, string(p))
+	}
+	return fault.Invalid("no download or image is built for %s\nGive --platform host, or one of %s.", o.Platform, strings.Join(listed, ", "))
 }
 
 // narrow drops what is not to be built. An image keeps at least its first platform, since charts name its digest.
