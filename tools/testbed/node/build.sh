@@ -71,7 +71,9 @@ preload_control_plane() {
   for name in ip{,6}tables{,-save,-restore}; do ln -s xtables-nft-multi "$work/kube-proxy/usr/sbin/$name"; done
   for name in kube-{apiserver,controller-manager,scheduler,proxy}; do preload "$name" "$conda/$name"; done
   preload etcd "$etcd"
-  preload coredns "$conda/coredns" '{"Entrypoint":["/usr/local/bin/coredns"]}'
+  install -D -m 644 "$TESTBED/node/Corefile" "$work/coredns/Corefile"
+  gcc -static -Os -s -o "$work/coredns/start" "$TESTBED/node/coredns.c"
+  preload coredns "$conda/coredns" '{"Entrypoint":["/start"]}'
   gcc -static -Os -s -o "$work/pause.bin" "$TESTBED/node/pause.c"
   preload pause "$work/pause.bin" '{"Entrypoint":["/usr/local/bin/pause"],"User":"65535:65535"}'
 }
