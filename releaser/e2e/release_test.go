@@ -112,7 +112,7 @@ func TestCrashingPodLeavesNothing(t *testing.T) {
 	p.tag(sample.Tag)
 
 	output := p.fails(fault.ExitRefused, "slipway", "release")
-	contains(t, output, "creating cluster", "the configuration is broken", filepath.Join("dist", "gate"))
+	contains(t, output, "created cluster", "the configuration is broken", filepath.Join("dist", "gate"))
 
 	if writes := p.box.Writes(); len(writes) > 0 {
 		t.Errorf("GitHub got the writes %q", writes)

@@ -163,7 +163,7 @@ func (r *run) goWithout(reason string) {
 
 // onKind goes on with todo on a new cluster, and deletes that afterwards.
 func (r *run) onKind(ctx context.Context, e containerEngine, kind *v1alpha4.Cluster, todo *pass) (err error) {
-	c, err := r.Early.take(ctx, kind)
+	c, err := r.Early.take(ctx, kind, func() { r.logf("waiting for the cluster to start") })
 	if err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (r *run) onKind(ctx context.Context, e containerEngine, kind *v1alpha4.Clus
 		}
 	}()
 	if c != nil {
-		r.logf("creating cluster %s with %s from %s (begun earlier)", k.name, e, nodeImages(kind))
+		r.logf("created cluster %s with %s from %s (begun earlier)", k.name, e, nodeImages(kind))
 	} else {
 		r.logf("creating cluster %s with %s from %s", k.name, e, nodeImages(kind))
 		if c, err = k.start(ctx, kind); err != nil {
@@ -226,6 +226,7 @@ func (r *run) equip(ctx context.Context, c *testCluster, kind *v1alpha4.Cluster)
 	if !kind.Networking.DisableDefaultCNI {
 		r.logf("waiting for the cluster's DNS")
 		group.Go(func() error { return awaitDNS(both, c.client) })
+		group.Go(func() error { return awaitProxy(both, c.client) })
 	}
 	if err := group.Wait(); err != nil {
 		return err

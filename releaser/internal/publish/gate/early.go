@@ -66,9 +66,14 @@ func (e *Early) start(ctx context.Context, g Gate) (*testCluster, error) {
 
 // take waits for the cluster, and hands it over if it is up and made from kind.
 // Otherwise it deletes it, since two clusters may want the same ports.
-func (e *Early) take(ctx context.Context, kind *v1alpha4.Cluster) (*testCluster, error) {
+func (e *Early) take(ctx context.Context, kind *v1alpha4.Cluster, sayWaiting func()) (*testCluster, error) {
 	if e == nil {
 		return nil, nil
+	}
+	select {
+	case <-e.done:
+	default:
+		sayWaiting()
 	}
 	select {
 	case <-e.done:

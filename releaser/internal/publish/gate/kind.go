@@ -10,24 +10,14 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 	"sigs.k8s.io/kind/pkg/cluster"
 	kindexec "sigs.k8s.io/kind/pkg/exec"
-
-	"github.com/slipway/slipway/releaser/internal/cluster/health"
 )
 
-const (
-	// startTimeout bounds the wait for a new cluster's DNS.
-	startTimeout = 5 * time.Minute
-	// abortTimeout bounds the wait for kind to notice that its nodes are gone.
-	abortTimeout = time.Minute
-)
+// abortTimeout bounds the wait for kind to notice that its nodes are gone.
+const abortTimeout = time.Minute
 
 // A kindCluster is a cluster of the gate's own. Its kubeconfig is in a private
 // temporary folder: given none, kind would edit the user's.
@@ -93,32 +83,6 @@ func (k *kindCluster) create(ctx context.Context, kind *v1alpha4.Cluster) error 
 		case <-giveUp:
 			return ctx.Err()
 		case <-time.After(time.Second):
-		}
-	}
-}
-
-// awaitDNS waits for a replica of CoreDNS, which in turn needs a ready node and a pod network.
-// One answers as well as all, and the next may be a whole period of its probe behind.
-func awaitDNS(ctx context.Context, client kubernetes.Interface) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	dns := health.Object{GroupKind: schema.GroupKind{Group: "apps", Kind: "Deployment"}, Namespace: "kube-system", Name: "coredns"}
-	// This ends the wait early if the pods cannot start, and says why.
-	rolledOut := make(chan error, 1)
-	go func() { rolledOut <- health.Checker{Client: client}.RolledOut(ctx, []health.Object{dns}) }()
-	for {
-		// The kind configuration may leave it out.
-		live, err := client.AppsV1().Deployments(dns.Namespace).Get(ctx, dns.Name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || err == nil && live.Status.AvailableReplicas > 0 {
-			return nil
-		}
-		select {
-		case err := <-rolledOut:
-			if err != nil {
-				return fmt.Errorf("the cluster did not become ready: %w", err)
-			}
-			return nil
-		case <-time.After(pollInterval):
 		}
 	}
 }
