@@ -61,6 +61,16 @@ func (r *rig) requests(part string) (n int) {
 	return n
 }
 
+// uploads counts the blobs that were sent, and not mounted.
+func (r *rig) uploads() (n int) {
+	for _, request := range r.Journal() {
+		if request.Method == http.MethodPut && strings.Contains(request.Path, "/blobs/uploads/") {
+			n++
+		}
+	}
+	return n
+}
+
 func (r *rig) always(part string, f sandbox.Fault) {
 	r.Intercept(func(request sandbox.Request) sandbox.Fault {
 		if strings.Contains(request.Key, part) {
@@ -163,7 +173,7 @@ func TestBlobsGoToARegistryOnce(t *testing.T) {
 			group.Go(func() error { return r.client.Push(t.Context(), to, r.index) })
 		}
 		must(t, group.Wait())
-		if got := r.requests("fill upload"); got != want {
+		if got := r.uploads(); got != want {
 			t.Errorf("NoMounts %t: %d uploads, want %d", noMounts, got, want)
 		}
 		for _, to := range repos {
@@ -179,7 +189,7 @@ func TestPulledLayersAreMountedOrCopied(t *testing.T) {
 		r.ClearJournal()
 		client := r.clientWith(r.Registry.Keychain())
 		must(t, client.Push(t.Context(), to, ok(ok(client.Get(t.Context(), repo+"@"+r.digest))(t).ImageIndex())(t)))
-		if got := r.requests("fill upload"); got != want || !ok(client.Complete(t.Context(), to+"@"+r.digest))(t) {
+		if got := r.uploads(); got != want || !ok(client.Complete(t.Context(), to+"@"+r.digest))(t) {
 			t.Errorf("%s: %d uploads, want a complete copy after %d", to, got, want)
 		}
 	}
@@ -224,16 +234,54 @@ func TestEveryFaultOfAPushIsTransientAndNotRepeated(t *testing.T) {
 }
 
 func TestTokenMayExpireDuringAnUpload(t *testing.T) {
-	r := start(t, sandbox.Settings{})
-	var expired atomic.Bool
-	r.Intercept(func(request sandbox.Request) sandbox.Fault {
-		if strings.Contains(request.Key, "fill upload") && !expired.Swap(true) {
-			r.Registry.ExpireTokens()
+	for size, at := range map[int64]string{1 << 10: "put blob", 1 << 20: "fill upload"} {
+		r, image := start(t, sandbox.Settings{}), ok(random.Image(size, 1))(t)
+		var expired atomic.Bool
+		r.Intercept(func(request sandbox.Request) sandbox.Fault {
+			if strings.Contains(request.Key, at) && !expired.Swap(true) {
+				r.Registry.ExpireTokens()
+			}
+			return sandbox.Fault{}
+		})
+		must(t, r.client.PushAs(t.Context(), repo+":v1", image))
+		must(t, validate.Image(ok(r.client.Image(t.Context(), repo+":v1"))(t)))
+		if !expired.Load() {
+			t.Errorf("a layer of %d bytes took no %q", size, at)
 		}
-		return sandbox.Fault{}
-	})
-	must(t, r.client.Push(t.Context(), repo, r.index))
-	must(t, validate.Index(ok(ok(r.client.Get(t.Context(), repo+"@"+r.digest))(t).ImageIndex())(t)))
+	}
+}
+
+func TestOnlyALargeBlobTakesARequestOfItsOwn(t *testing.T) {
+	for profile, repo := range repoOn {
+		r, _ := startService(t, sandbox.Settings{Profile: profile})
+		must(t, r.client.PushAs(t.Context(), repo+":large", ok(random.Image(1<<20, 1))(t)))
+		must(t, validate.Image(ok(r.client.Image(t.Context(), repo+":large"))(t)))
+		if uploads, filled := r.uploads(), r.requests("fill upload"); uploads != 6 || filled != 1 {
+			t.Errorf("%s: %d of %d uploads were filled before they were completed, want 1 of 6", profile, filled, uploads)
+		}
+	}
+}
+
+// elsewhere moves each upload to another host. The sandbox's transport would carry it there.
+type elsewhere struct {
+	http.RoundTripper
+	host string
+}
+
+func (e elsewhere) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := e.RoundTripper.RoundTrip(r)
+	if err == nil && r.Method == http.MethodPost {
+		response.Header.Set("Location", "https://"+e.host+response.Header.Get("Location"))
+	}
+	return response, err
+}
+
+func TestNoBlobGoesToAPrivateAddressThatARegistryNames(t *testing.T) {
+	r := start(t, sandbox.Settings{})
+	client := &oci.Client{Transport: elsewhere{r.Registry.Transport(), "127.0.0.2"}, Keychain: r.Registry.Keychain()}
+	if err := client.Push(t.Context(), repo, r.index); err == nil || !strings.Contains(err.Error(), "127.0.0.2") || r.uploads() > 0 {
+		t.Errorf("got %v after %d uploads", err, r.uploads())
+	}
 }
 
 func TestFailedReadIsNeverAbsent(t *testing.T) {

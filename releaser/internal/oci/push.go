@@ -190,7 +190,8 @@ func (c *Client) pushBlob(ctx context.Context, repo name.Repository, layer v1.La
 	}
 	return c.homes.with(ctx, key, func(home *name.Repository) error {
 		source := *home
-		if pulled, ok := layer.(*remote.MountableLayer); ok {
+		pulled, isPulled := layer.(*remote.MountableLayer)
+		if isPulled {
 			layer = pulled.Layer
 			if source.RegistryStr() == "" {
 				source = pulled.Reference.Context()
@@ -209,6 +210,9 @@ func (c *Client) pushBlob(ctx context.Context, repo name.Repository, layer v1.La
 			return err
 		}
 		err = c.transfer(ctx, size, func() error {
+			if size <= smallBlob && !isPulled && len(sources) == 0 {
+				return putSmallBlob(ctx, session, repo, layer, digest)
+			}
 			return remote.WriteLayer(repo, layer, options(session, remote.WithContext(ctx))...)
 		})
 		if err == nil {

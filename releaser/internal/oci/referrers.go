@@ -259,17 +259,8 @@ func (c *Client) putRaw(ctx context.Context, ref name.Reference, mediaType types
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, address(ref.Context(), "manifests/"+ref.Identifier()), bytes.NewReader(manifest))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", string(mediaType))
 	return c.transfer(ctx, 0, func() error {
-		response, err := (&http.Client{Transport: session}).Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		return transport.CheckError(response, http.StatusOK, http.StatusCreated, http.StatusAccepted)
+		return putBytes(ctx, session, address(ref.Context(), "manifests/"+ref.Identifier()), string(mediaType), manifest,
+			http.StatusOK, http.StatusCreated, http.StatusAccepted)
 	})
 }
