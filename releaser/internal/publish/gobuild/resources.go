@@ -33,5 +33,5 @@ func (b *Builder) withResources(t Target) []string {
 	// share alone. There is still a compiler for each core, so the build that ends last leaves none idle.
 	cores := runtime.GOMAXPROCS(0)
 	flags := strings.TrimSpace("-p=" + strconv.Itoa(cores) + " " + lookup(t.Env, "GOFLAGS"))
-	return slices.Concat(env, t.Env, []string{"GOMAXPROCS=" + strconv.Itoa(max(cores/b.atOnce, 1)), "GOFLAGS=" + flags})
+	return slices.Concat(env, t.Env, []string{"GOMAXPROCS=" + strconv.Itoa(cores/b.atOnce), "GOFLAGS=" + flags})
 }

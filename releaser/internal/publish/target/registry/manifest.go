@@ -142,8 +142,10 @@ func (t *Target) complete(ctx context.Context, step *reconcile.Step, in target.I
 		step.Log("pushing " + at.Repository)
 		return t.Client.Push(ctx, at.Repository, built.Artifact)
 	})
-	if isRetry && push() != nil {
-		return push()
+	if isRetry {
+		if err := push(); err != nil {
+			return err
+		}
 	}
 	signed := make(chan error)
 	go func() { signed <- t.attach(ctx, in, at, have, built, push) }()
